@@ -1,0 +1,1 @@
+"""Principal components without a posterior: ordinary, maximum-likelihood and sparse."""

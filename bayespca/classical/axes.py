@@ -1,0 +1,54 @@
+"""Principal axes, and the one rule that signs them everywhere."""
+
+import numpy as np
+import xarray as xr
+
+from bayespca.checks import Array
+
+
+def component_names(count: int) -> list[str]:
+    return [f"PC{number}" for number in range(1, count + 1)]
+
+
+def by_component(values: Array, labels: Array, dim: str = "maturity") -> xr.DataArray:
+    """Label a matrix that has a column for each component."""
+    return xr.DataArray(values, {dim: labels, "component": component_names(values.shape[1])}, (dim, "component"))
+
+
+def signed(vectors: Array) -> Array:
+    """Sign columns so that level is up, slope rises and curvature is humped.
+
+    Each column is matched against a fixed cosine wave along the whole curve. The sign of one entry, or of the largest,
+    would flip as data are added. A column with nothing of its own wave takes the wave that it most resembles.
+    """
+    size, count = vectors.shape
+    waves = -np.cos(np.pi * np.outer(np.arange(size), np.arange(size) + 0.5) / size)
+    waves[0] = np.sqrt(0.5)
+    likeness = waves @ vectors
+    own = likeness[np.arange(count), np.arange(count)]
+    best = likeness[np.abs(likeness).round(12).argmax(axis=0), np.arange(count)]
+    return vectors * np.where(np.where(np.abs(own) > 0.05 * np.abs(best), own, best) < 0, -1, 1)
+
+
+def principal_axes(covariance: Array) -> tuple[Array, Array]:
+    """All eigenvalues, descending, and the signed eigenvectors."""
+    eigenvalues, vectors = np.linalg.eigh(covariance)
+    return eigenvalues[::-1], signed(vectors[:, ::-1])
+
+
+def axes_of_rows(rows: Array) -> tuple[Array, Array]:
+    """`principal_axes` of rows' rows. Forming that product would lose the small eigenvalues of fitted curves."""
+    size = rows.shape[1]
+    _, singular, right = np.linalg.svd(np.linalg.qr(rows, mode="r"))
+    return np.pad(singular, (0, size - len(singular))) ** 2, signed(right.T)
+
+
+def check_rank(eigenvalues: Array, n_components: int) -> None:
+    """Refuse data that leave nothing for the noise: the likelihood then has no maximum and no posterior exists."""
+    rank = int((eigenvalues > 1e-15 * eigenvalues[0]).sum())
+    if rank <= n_components:
+        remedy = f"Use n_components={rank - 1} or fewer" if rank > 1 else "Use more maturities"
+        raise ValueError(
+            f"The data have rank {rank}, so {n_components} components leave no noise to estimate. "
+            f"{remedy}, or curves that were not fitted by so few factors."
+        )

@@ -1,0 +1,107 @@
+"""The covariance that a classical method starts from: of a panel, or given as a matrix."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayespca.checks import Array, listing, whole_number
+from bayespca.classical.axes import by_component
+from bayespca.data.panel import Panel, PanelLike, as_panel, check_size, numeric
+
+MATRIX = ("maturity", "maturity_other")
+
+
+@dataclass(frozen=True)
+class Moments:
+    """A covariance with divisor n - 1, its labels, and the panel behind it if there is one."""
+
+    covariance: Array
+    labels: Array
+    panel: Panel | None
+
+    @classmethod
+    def of(cls, panel: PanelLike | None, covariance: PanelLike | None = None) -> "Moments":
+        if (panel is None) == (covariance is None):
+            raise ValueError("Give either a panel or covariance=, and not both.")
+        if panel is None:
+            return cls(*_checked(covariance), None)
+        panel = as_panel(panel)
+        values = panel.values
+        matrix = pd.DataFrame(values).cov().to_numpy() if panel.has_gaps else values.T @ values / (len(values) - 1)
+        return cls(matrix, panel.maturities, panel)
+
+    def complete(self) -> Array:
+        """The covariance, provided that every entry has rows to rest on."""
+        if len(pairs := np.argwhere(np.isnan(self.covariance))):
+            raise ValueError(
+                f"Maturities {listing(self.labels[pairs[0]])} are not observed together, so they have no classical "
+                "covariance. Leave one of them out."
+            )
+        return self.covariance
+
+    def matrix(self, values: Array) -> xr.DataArray:
+        return xr.DataArray(values, dict.fromkeys(MATRIX, self.labels), MATRIX)
+
+    def centred(self, changes: PanelLike | None) -> xr.DataArray:
+        """Rows less the mean of the panel that was fitted, never their own, so that each row stands alone."""
+        if changes is None:
+            if self.panel is None:
+                raise ValueError("A covariance has no rows to score. Fit a panel, or pass changes to transform.")
+            return self.panel.data
+        return centre(changes, self.labels, 0.0 if self.panel is None else self.panel.mean.values)
+
+    def project(self, weights: Array, changes: PanelLike | None) -> xr.DataArray:
+        rows = self.centred(changes)
+        return by_component(rows.values @ weights, rows["date"].values, "date")
+
+    def rebuild(self, scores: xr.DataArray, loadings: xr.DataArray) -> xr.DataArray:
+        signal = (scores.dot(loadings, dim="component")).transpose("date", "maturity")
+        return signal if self.panel is None else signal + self.panel.mean
+
+
+def centre(changes: PanelLike, labels: Array, mean: Array | float) -> xr.DataArray:
+    """New rows of changes, with their columns matched by label where they have labels, less a given mean."""
+    if isinstance(changes, Panel):
+        changes = changes.data + changes.mean
+    if isinstance(changes, xr.DataArray):
+        changes = changes.transpose(..., "maturity", missing_dims="ignore").to_pandas()
+    if isinstance(changes, pd.Series):
+        changes = changes.to_frame().T
+    if isinstance(changes, pd.DataFrame):
+        frame = changes.rename(columns=str) if labels.dtype.kind not in "fiu" else changes
+        if absent := [label for label in labels if label not in frame.columns]:
+            raise ValueError(f"The changes lack these columns: {listing(absent)}.")
+        frame = frame[list(labels)]
+    else:
+        frame = pd.DataFrame(np.atleast_2d(changes))
+        if frame.shape[1] != len(labels):
+            raise ValueError(f"The changes have {frame.shape[1]} columns, not {len(labels)}.")
+    coords = {"date": frame.index.to_numpy(), "maturity": labels}
+    return xr.DataArray(numeric(frame).to_numpy() - mean, coords, ("date", "maturity"))
+
+
+def check_components(n_components: int, size: int, spare: int) -> int:
+    """Refuse more components than `size` maturities allow, when `spare` of them must be left for the noise."""
+    if whole_number("n_components", n_components) > size - spare:
+        raise ValueError(
+            f"n_components={n_components} needs at least {n_components + spare} maturities, but the data have {size}. "
+            "Add maturities or lower n_components."
+        )
+    return int(n_components)
+
+
+def _checked(covariance: PanelLike | None) -> tuple[Array, Array]:
+    shape = np.shape(covariance)  # type: ignore[arg-type]
+    if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
+        raise ValueError(f"covariance must be a square matrix, not of shape {shape}.")
+    check_size(*shape)
+    frame = numeric(covariance.to_pandas() if isinstance(covariance, xr.DataArray) else pd.DataFrame(covariance))
+    matrix = frame.to_numpy(copy=True)
+    tolerance = 1e-8 * np.abs(matrix).max()
+    if not np.abs(matrix - matrix.T).max() < tolerance:
+        raise ValueError("covariance must be symmetric, not zero, and without gaps.")
+    if (least := np.linalg.eigvalsh(matrix)[0]) < -tolerance * len(matrix):
+        raise ValueError(f"covariance has a negative eigenvalue, {least:.3g}, so it is not a covariance matrix.")
+    return matrix, frame.columns.to_numpy()

@@ -1,0 +1,180 @@
+"""Sparse PCA by the criterion of Zou, Hastie and Tibshirani (2006), sections 3.2 and 3.4."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayespca.checks import Array, number, warn, whole_number
+from bayespca.classical.axes import by_component, component_names, principal_axes, signed
+from bayespca.classical.moments import Moments, check_components
+from bayespca.data.panel import PanelLike
+from bayespca.display import Displayed, Section
+
+_MOST_ITERATIONS = 2_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SparsePCA(Displayed):
+    """Unit loadings with exact zeros, and the variance that each adds to those before it."""
+
+    moments: Moments
+    components: xr.DataArray
+    adjusted_variance: xr.DataArray
+    adjusted_variance_ratio: xr.DataArray
+    # What each column was divided by: its standard deviation if standardised, else 1.
+    scale: Array
+
+    @property
+    def n_nonzero(self) -> xr.DataArray:
+        return (self.components != 0).sum("maturity")
+
+    @property
+    def scores(self) -> xr.DataArray:
+        return self.transform(None)
+
+    def transform(self, changes: PanelLike | None) -> xr.DataArray:
+        """Scores of other changes, by the fitted panel's mean and scale: a row's never depend on other rows."""
+        return self.moments.project(self.components.values / self.scale[:, None], changes)
+
+    def sections(self) -> list[Section]:
+        table = {"non-zero": self.n_nonzero, "% adjusted variance": 100 * self.adjusted_variance_ratio}
+        return [Section("Sparse PCA", table=pd.DataFrame({name: item.to_pandas() for name, item in table.items()}))]
+
+
+def sparse_pca(
+    panel: PanelLike | None = None,
+    *,
+    n_components: int = 3,
+    l1: float | Sequence[float] | None = None,
+    n_nonzero: int | Sequence[int] | None = None,
+    ridge: float = 1e-6,
+    standardize: bool = False,
+    covariance: PanelLike | None = None,
+    tolerance: float = 1e-3,
+) -> SparsePCA:
+    """Sparse principal components of a complete panel or of a given covariance A.
+
+    Each loading vector b minimises (a - b)' A (a - b) + ridge |b|^2 + l1 |b|_1, for orthonormal directions a that
+    are refitted in turn.
+
+    Parameters
+    ----------
+    l1
+        The L1 penalty, in the units of A: one for all components or one for each. Zero gives ordinary PCA.
+    n_nonzero
+        In place of `l1`, the number of non-zero loadings.
+    standardize
+        Work on correlations. The penalties weigh all columns alike, so their scale changes the answer.
+    tolerance
+        Stop when a round moves no unit loading by more than this.
+    """
+    moments = Moments.of(panel, covariance)
+    if moments.panel and moments.panel.has_gaps:
+        raise ValueError("Sparse PCA needs a panel without gaps. Choose complete maturities or a later start.")
+    size = len(moments.labels)
+    k = check_components(n_components, size, spare=0)
+    if (l1 is None) == (n_nonzero is None):
+        raise ValueError("Give either l1 or n_nonzero, and not both. l1=0 gives ordinary PCA.")
+    penalties = [_not_negative("l1", value) for value in _each("l1", l1, k, 0.0)]
+    counts = [whole_number("n_nonzero", value, 1, size) for value in _each("n_nonzero", n_nonzero, k, size)]
+    scale = np.sqrt(np.diag(moments.covariance)) if standardize else np.ones(size)
+    if not scale.all():
+        raise ValueError(f"Column {moments.labels[scale == 0][0]} has no variance, so it cannot be standardised.")
+    A = moments.covariance / np.outer(scale, scale)
+    gram = A + _not_negative("ridge", ridge) * np.eye(size)
+    number("tolerance", tolerance, above=0)
+
+    loadings = weights = directions = principal_axes(A)[1][:, :k]
+    for _ in range(_MOST_ITERATIONS):
+        targets = zip((A @ directions).T, directions.T, weights.T, penalties, counts, strict=True)
+        weights = np.column_stack([_elastic_net(gram, *target) for target in targets])
+        lengths = np.linalg.norm(weights, axis=0)
+        if not lengths.all():
+            empty = int(lengths.argmin())
+            raise ValueError(
+                f"l1={penalties[empty]:g} leaves PC{empty + 1} with no loading. It is in the units of the covariance: "
+                "lower it, or give n_nonzero."
+            )
+        previous, loadings = loadings, weights / lengths
+        if np.abs(loadings - previous).max() < tolerance:
+            break
+        left, _, right = np.linalg.svd(A @ weights, full_matrices=False)
+        directions = left @ right
+    else:
+        warn(f"Sparse PCA had not settled to {tolerance:g} after {_MOST_ITERATIONS} rounds. Raise ridge or tolerance.")
+
+    # Adding zero turns -0.0 into 0.0.
+    loadings = signed(loadings) + 0.0
+    adjusted = xr.DataArray(adjusted_variance(A, loadings), {"component": component_names(k)})
+    return SparsePCA(moments, by_component(loadings, moments.labels), adjusted, adjusted / np.trace(A), scale)
+
+
+def adjusted_variance(covariance: Array, loadings: Array) -> Array:
+    """The variance of each score that the earlier scores do not explain. Sparse scores are correlated."""
+    eigenvalues, axes = np.linalg.eigh(covariance)
+    root = np.sqrt(np.maximum(eigenvalues, 0))[:, None] * axes.T
+    return np.diag(np.linalg.qr(root @ loadings, mode="r")) ** 2
+
+
+def _each(name: str, value: object, k: int, default: object = None) -> list[object]:
+    values = np.asarray(default if value is None else value, dtype=object)
+    if values.shape not in ((), (k,)):
+        raise ValueError(f"{name} must be one number or one for each of the {k} components, not {value!r}.")
+    return list(np.broadcast_to(values, k))
+
+
+def _not_negative(name: str, value: object) -> float:
+    if (result := number(name, value)) < 0:
+        raise ValueError(f"{name} cannot be negative, but is {value!r}.")
+    return result
+
+
+def _same_support(gram: Array, target: Array, previous: Array, l1: float, count: int) -> Array | None:
+    """The solution, if it keeps the zeros and signs of the previous round's. It nearly always does."""
+    active = previous != 0
+    if active.all() or (active.sum() != count and not l1):
+        return None
+    signs = np.sign(previous[active])
+    free, shrink = np.linalg.lstsq(gram[np.ix_(active, active)], np.column_stack([target[active], signs]), 1e-13)[0].T
+    # At a threshold t the loadings are free - t shrink, and the pull on each zero is pull + t push.
+    pull, push = target[~active] - gram[~active][:, active] @ free, gram[~active][:, active] @ shrink
+    threshold = l1 / 2 or np.max(np.abs(pull) / np.maximum(1 - np.sign(pull) * push, 1e-300))
+    weights = np.zeros(len(gram))
+    weights[active] = free - threshold * shrink
+    optimal = (np.abs(pull + threshold * push) <= threshold * (1 + 1e-9)).all()
+    return weights if optimal and (weights[active] * signs > 0).all() else None
+
+
+def _elastic_net(gram: Array, target: Array, direction: Array, previous: Array, l1: float, count: int) -> Array:
+    """Minimise b' gram b - 2 target' b + l1 |b|_1, stopping early where more than `count` loadings would enter."""
+    if not l1 and count == len(gram):
+        # Solving for the step from `direction` stays exact where the covariance is singular and there is no ridge.
+        return direction + np.linalg.lstsq(gram, target - gram @ direction, rcond=1e-13)[0]
+    if (weights := _same_support(gram, target, previous, l1, count)) is not None:
+        return weights
+
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import lars_path_gram
+
+    # LARS has absolute tolerances, so bring the problem to the size that it expects.
+    unit = np.trace(gram) / len(gram)
+    size = 1e6 / np.abs(target).max()
+    steps = 2 * count + 2
+    while True:
+        with warnings.catch_warnings():
+            # Neighbouring maturities are nearly collinear, which LARS remarks on and handles.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            # The paper's penalty is twice the soft threshold.
+            _, _, path, taken = lars_path_gram(
+                size * target, gram / unit, n_samples=1, alpha_min=size * l1 / 2, method="lasso", max_iter=steps,
+                return_n_iter=True,
+            )  # fmt: skip
+        path[np.abs(path) < 1e-12 * np.abs(path).max(axis=0)] = 0
+        too_many = np.flatnonzero((path != 0).sum(axis=0) > count)
+        if len(too_many) or taken < steps:
+            return path[:, too_many[0] - 1 if len(too_many) else -1] / (size * unit)
+        steps *= 4

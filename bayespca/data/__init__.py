@@ -1,0 +1,1 @@
+"""From publishers' files to a panel of demeaned yield changes."""

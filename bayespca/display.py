@@ -1,0 +1,95 @@
+"""One description of a result serves the terminal, the notebook and the report."""
+
+import io
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Section:
+    """A title, some sentences and perhaps a table."""
+
+    title: str
+    lines: Sequence[str] = ()
+    table: pd.DataFrame | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.lines) or self.table is not None
+
+    def cells(self) -> tuple[list[str], list[list[str]], list[bool]]:
+        """The table as text: its header, its rows, and which columns hold numbers."""
+        assert self.table is not None
+        table = self.table.rename_axis([name or " " for name in self.table.index.names]).reset_index()
+        header = [str(name).replace("_", " ").strip() for name in table.columns]
+        rows = [[format_cell(cell) for cell in row] for row in table.itertuples(index=False)]
+        return header, rows, [dtype.kind in "fiu" for dtype in table.dtypes]
+
+    def html(self, heading: str = "h4") -> str:
+        parts = [f"<{heading}>{escape(self.title)}</{heading}>", *(f"<p>{escape(line)}</p>" for line in self.lines)]
+        if self.table is not None:
+            header, rows, is_number = self.cells()
+
+            def row(cells: list[str], tag: str) -> str:
+                sides = ("right" if number else "left" for number in is_number)
+                items = zip(cells, sides, strict=True)
+                return "".join(f'<{tag} style="text-align:{side}">{escape(cell)}</{tag}>' for cell, side in items)
+
+            body = "".join(f"<tr>{row(cells, 'td')}</tr>" for cells in rows)
+            parts.append(f"<table><thead><tr>{row(header, 'th')}</tr></thead><tbody>{body}</tbody></table>")
+        return "\n".join(parts)
+
+
+def format_cell(cell: Any) -> str:
+    """Numbers to about four figures, without exponents in the range that people read."""
+    if isinstance(cell, pd.Timestamp):
+        return f"{cell:%Y-%m-%d}"
+    if not isinstance(cell, float):
+        return "" if cell is None or cell is pd.NaT else str(cell)
+    if math.isnan(cell):
+        return ""
+    if not 1e-4 <= abs(cell) < 1e15:
+        return f"{cell:.3g}"
+    return f"{cell:,.{min(max(3 - math.floor(math.log10(abs(cell))), 0), 5)}f}"
+
+
+def show(sections: Sequence[Section], console: Any) -> None:
+    """Print to a Rich console. Text is never read as markup."""
+    from rich import box
+    from rich.table import Table
+    from rich.text import Text
+
+    for section in filter(None, sections):
+        console.print(Text(section.title, style="bold"))
+        for line in section.lines:
+            console.print(Text(line))
+        if section.table is not None:
+            header, rows, is_number = section.cells()
+            table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+            for name, number in zip(header, is_number, strict=True):
+                table.add_column(Text(name), justify="right" if number else "left", overflow="fold")
+            for row in rows:
+                table.add_row(*map(Text, row))
+            console.print(table)
+        console.print()
+
+
+class Displayed:
+    """A result that shows itself as sections."""
+
+    def sections(self) -> list[Section]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        from rich.console import Console
+
+        text = io.StringIO()
+        show(self.sections(), Console(file=text, width=110, force_jupyter=False, color_system=None))
+        return "\n".join(line.rstrip() for line in text.getvalue().rstrip().splitlines())
+
+    def _repr_html_(self) -> str:
+        return "\n".join(section.html() for section in self.sections() if section)

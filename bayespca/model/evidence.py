@@ -1,0 +1,116 @@
+"""All that the likelihood needs of the data, with overlap already counted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bayespca.checks import Array, listing
+from bayespca.classical.axes import axes_of_rows, check_rank, principal_axes
+from bayespca.data.gaps import joint_moments, patterns
+from bayespca.data.panel import Panel
+from bayespca.views import History
+
+
+class Block(NamedTuple):
+    """Rows that share a pattern of gaps, as `rows` independent rows whose sum of outer products is root' root."""
+
+    observed: Array
+    root: Array
+    rows: float
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The blocks, their count of independent rows, and the eigenvalues and axes of their second moment."""
+
+    blocks: list[Block]
+    rows: float
+    eigenvalues: Array
+    axes: Array
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.blocks) == 1 and bool(self.blocks[0].observed.all())
+
+    @classmethod
+    def of(cls, panel: Panel, n_components: int, histories: Sequence[History] = ()) -> "Evidence":
+        check_rows(panel, n_components)
+        found: dict[bytes, list[Block]] = {}
+        sources = [(panel, list(range(len(panel.maturities))), panel.effective_rows)]
+        for source, columns, worth in [*sources, *((h.panel, h.columns(panel), h.rows(panel)) for h in histories)]:
+            values = source.values[:, columns]
+            for observed, rows in patterns(values):
+                root = np.where(observed, values[rows], 0) * np.sqrt(worth / source.divisor)
+                found.setdefault(observed.tobytes(), []).append(Block(observed, root, worth * len(rows) / len(values)))
+        blocks = [_merged(alike) for alike in found.values() if alike[0].observed.any()]
+        total = sum(block.rows for block in blocks)
+        if panel.has_gaps:
+            # Only to place the sampler's coordinates and default scales: the likelihood uses the blocks.
+            eigenvalues, axes = principal_axes(joint_moments(panel.values, n_components)[1])
+            eigenvalues = eigenvalues * len(panel.values) / panel.divisor
+        else:
+            complete = next(block for block in blocks if block.observed.all())
+            eigenvalues, axes = axes_of_rows(complete.root / np.sqrt(complete.rows))
+        check_rank(eigenvalues, n_components)
+        if panel.has_gaps and eigenvalues[n_components:].mean() < 1e-11 * eigenvalues.mean():
+            check_rank(eigenvalues[:n_components], n_components)
+        return cls(blocks, total, eigenvalues, axes)
+
+    def noise_variance(self, k: int) -> float:
+        return float(self.eigenvalues[k:].mean())
+
+    def supported(self, k: int) -> int:
+        """How many of k components stand clear of the largest eigenvalue that noise alone would give."""
+        size = len(self.eigenvalues)
+        for count in range(k, 0, -1):
+            if self.eigenvalues[count - 1] > 1.1 * self.noise_variance(count) * noise_edge(size - count, self.rows):
+                return count
+        return 0
+
+
+def noise_edge(size: int, rows: float) -> float:
+    """The largest eigenvalue that pure noise of variance 1 gives in `size` columns (Marchenko and Pastur)."""
+    return float((1 + np.sqrt(size / rows)) ** 2)
+
+
+def _merged(blocks: list[Block]) -> Block:
+    observed, root = blocks[0].observed, np.vstack([block.root for block in blocks])
+    if len(root) > observed.sum():
+        short = np.zeros((observed.sum(), len(observed)))
+        short[:, observed] = np.linalg.qr(root[:, observed], mode="r")
+        root = short
+    return Block(observed, root, sum(block.rows for block in blocks))
+
+
+def check_rows(panel: Panel, n_components: int) -> None:
+    """Refuse a history too short for a posterior that can be sampled."""
+    needed, rows = n_components + 2, len(panel.values)
+    worth = panel.effective_rows / rows
+    least = int(np.ceil(needed / worth - 1e-9))
+    if rows < least:
+        history = f"{least} rows"
+        if panel.horizon:
+            history = f"{(least + panel.overlap) / panel.rows_a_year:.2g} years of curves ({least} changes)"
+        raise ValueError(
+            f"There are too few rows: {rows} with overlap {panel.overlap:.3g} count as {panel.effective_rows:.1f} "
+            f"independent ones, and {n_components} components need {needed}. That takes about {history}. "
+            "Use a longer history, a shorter horizon or fewer components."
+        )
+    if panel.has_gaps:
+        observed = (~np.isnan(panel.values)).astype(float)
+        together = observed.T @ observed
+        if (thin := np.diag(together) < least).any():
+            raise ValueError(
+                f"These maturities have too few rows, as {n_components} components need {least}: "
+                f"{listing(panel.maturities[thin])}. Leave them out."
+            )
+        from scipy.sparse.csgraph import connected_components
+
+        count, group = connected_components(together >= least)
+        if count > 1:
+            raise ValueError(
+                f"The maturities {listing(panel.maturities[group == group[-1]])} share fewer than {least} rows with "
+                "any of the others, so nothing says how they move together. Fit them apart."
+            )

@@ -1,0 +1,60 @@
+"""Many fits, on any executor, with the same numbers on each."""
+
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Executor, as_completed
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    # Loaded first, so that its own copy of BLAS is found.
+    import scipy.linalg  # noqa: F401
+
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """Threads change the order of sums, and so the draws. On small matrices they also just slow the chains."""
+    return _controller().limit(limits=1, user_api="blas")
+
+
+def task_seed(random_seed: int, *key: int) -> int:
+    """A seed that depends on which task it is, and not on when or where the task runs."""
+    return int(np.random.SeedSequence([random_seed, *key]).generate_state(1)[0])
+
+
+def _call[Result](function: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
+    with one_blas_thread():
+        return function(*arguments)
+
+
+def completed[Result](
+    function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], executor: Executor | None
+) -> Generator[tuple[int, Result]]:
+    """Each task's position and result, as it finishes. Tasks not yet begun are cancelled if the caller stops."""
+    if executor is None:
+        yield from ((index, _call(function, arguments)) for index, arguments in enumerate(tasks))
+        return
+    if not isinstance(executor, Executor):
+        raise ValueError(f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}.")
+    # Held here too, or the first of several threads to finish would lift the limit for the rest.
+    with one_blas_thread():
+        futures = {executor.submit(_call, function, arguments): index for index, arguments in enumerate(tasks)}
+        try:
+            for future in as_completed(futures):
+                yield futures[future], future.result()
+        finally:
+            for future in futures:
+                future.cancel()
+
+
+def in_order[Result](
+    function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], executor: Executor | None
+) -> list[Result]:
+    results = dict(completed(function, tasks, executor))
+    return [results[index] for index in range(len(tasks))]

@@ -1,0 +1,23 @@
+"""Pictures of results. Each function returns a matplotlib Figure."""
+
+from bayespca.plots.choices import prior_predictive, sensitivity, sparsity, tracks, views
+from bayespca.plots.posterior import butterflies, covariance, eigenvalues, identification, loadings, scores
+from bayespca.plots.risk import calibration, exceedances, loss_curve, stresses
+
+__all__ = [
+    "butterflies",
+    "calibration",
+    "covariance",
+    "eigenvalues",
+    "exceedances",
+    "identification",
+    "loadings",
+    "loss_curve",
+    "prior_predictive",
+    "scores",
+    "sensitivity",
+    "sparsity",
+    "stresses",
+    "tracks",
+    "views",
+]

@@ -1,0 +1,138 @@
+"""What a choice of prior, view, track, window or sparsity does."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from bayespca.checks import CI_PROB, whole_number
+from bayespca.classical.axes import principal_axes
+from bayespca.classical.moments import Moments
+from bayespca.classical.sparse import sparse_pca
+from bayespca.data.panel import PanelLike, as_panel
+from bayespca.model.prior_draws import prior_draws
+from bayespca.model.problem import Problem
+from bayespca.model.settings import Settings
+from bayespca.plots import style
+from bayespca.plots.style import BLUE, CLASSICAL, DARK, GREEN, ORANGE
+from bayespca.posterior.compare import compare_tracks
+from bayespca.posterior.covariances import Covariances
+from bayespca.posterior.intervals import spread_out, summarise
+from bayespca.posterior.result import Fit
+from bayespca.priors import Neutral, Prior
+
+
+def prior_predictive(
+    panel: PanelLike | Fit,
+    *,
+    prior: Prior = Neutral(),
+    n_components: int = 3,
+    noise: str = "isotropic",
+    draws: int = 20,
+    random_seed: int | None = None,
+) -> Figure:
+    """Changes of the curve that a prior expects, beside real ones. Given a fit, it shows that fit's prior."""
+    seed: Any = random_seed
+    if isinstance(panel, Fit):
+        settings, panel = panel.settings, panel.panel
+    else:
+        settings = Settings(track="latent", n_components=n_components, prior=prior, noise=noise, random_seed=seed)
+    problem = Problem.of(as_panel(panel), settings)
+    panel, rng = problem.panel, np.random.default_rng(settings.random_seed)
+    W, sigma = prior_draws(problem, max(whole_number("draws", draws, 1, 1_000), 400), rng)
+    law, factor = Covariances(W, problem.k, sigma), panel.unit[1]
+    simulated, real = law.simulate(np.arange(draws), rng)[0], panel.values[spread_out(len(panel.values), draws)]
+    figure, axes = style.panels(3)
+    # Heavy-tailed priors throw up a few huge curves, which would flatten all the others.
+    reach = 1.1 * factor * max(np.nanmax(np.abs(real)), np.quantile(np.abs(simulated), 0.8))
+    for ax, rows, colour, title in (
+        (axes[0], simulated, BLUE, f"{settings.prior_name} prior"),
+        (axes[1], real, DARK, "data"),
+    ):
+        ax.plot(style.along_curve(ax, panel), factor * rows.T, color=colour, linewidth=0.7, alpha=0.6)
+        ax.set(title=f"changes from the {style.plain(title)}", ylim=(-reach, reach))
+    axes[0].set_ylabel(style.in_units("change", panel))
+    x = style.along_curve(axes[2], panel)
+    style.band(axes[2], x, factor * summarise(law.deviations()), BLUE, f"prior median and {CI_PROB:.0%} band")
+    axes[2].plot(x, factor * np.nanstd(panel.values, axis=0, ddof=1), label="classical", **CLASSICAL)
+    axes[2].set_title(style.in_units("volatility", panel))
+    style.log_scale(axes[2])
+    return style.legend(figure)
+
+
+def views(fit: Fit, *, ci_prob: float = CI_PROB) -> Figure:
+    """For each view: what it states, what the data alone say, and the posterior."""
+    table = fit.views(ci_prob=ci_prob)
+    figure, axes = style.panels(len(table), across=2, height=1.5)
+    for ax, (name, row) in zip(axes, table.iterrows(), strict=True):
+        for y, (source, colour) in enumerate({"posterior": BLUE, "data": DARK, "prior": ORANGE}.items()):
+            style.whisker(ax, y, row[[source, f"{source}_lower", f"{source}_upper"]], colour)
+        ax.set_yticks(range(3), ["posterior", "data alone", "the view"])
+        ax.set_title(style.plain(name) + ": contradicted" * bool(row["contradicted"]), fontsize="medium")
+        ax.margins(y=0.25)
+    return figure
+
+
+def tracks(latent: Fit, bolt_on: Fit, *, ci_prob: float = CI_PROB) -> Figure:
+    """`compare_tracks` as a picture: sizes as a share of the classical figure, and directions in degrees."""
+    table = compare_tracks(latent, bolt_on, ci_prob=ci_prob)
+    is_angle = table.index.str.contains("degrees")
+    sizes = table[~is_angle].div(table.loc[~is_angle, ("classical", "estimate")], axis=0)
+    figure, axes = style.panels(2, height=3.6, width_ratios=[3, 2])
+    for ax, rows, mark, label in (
+        (axes[0], sizes, 1, "ratio to classical"),
+        (axes[1], table[is_angle], 0, "degrees from classical"),
+    ):
+        ax.axvline(mark, label="classical", **CLASSICAL)
+        for offset, track in ((-0.15, "bolt_on"), (0.15, "latent")):
+            name = f"{track.replace('_', '-')}, median and {ci_prob:.0%} interval"
+            style.whisker(ax, np.arange(len(rows)) + offset, rows[track], style.TRACKS[track], name)
+        ax.set_yticks(range(len(rows)), [style.plain(name).split(" de")[0] for name in rows.index])
+        ax.set(xlabel=label, ylim=(len(rows) - 0.5, -0.5))
+    return style.legend(figure)
+
+
+def sensitivity(table: pd.DataFrame) -> Figure:
+    """A table from `bp.sensitivity`: each choice's stresses against the baseline's parameter uncertainty."""
+    rows = table.dropna(subset="up")
+    figure, axes = style.panels(2, height=0.6 + 0.27 * len(rows), sharey=True)
+    for ax, (direction, name) in zip(axes, {"down": "fall", "up": "rise"}.items(), strict=True):
+        figures = rows[[direction, f"{direction}_lower", f"{direction}_upper"]]
+        ax.axvspan(*figures.iloc[0, 1:], color=BLUE, alpha=0.12, linewidth=0, label="the baseline's interval")
+        style.whisker(ax, np.arange(len(rows)), figures, BLUE, f"predictive stress and {CI_PROB:.0%} interval")
+        ax.set_xlabel(f"{100 * table.attrs['level']:g}% {name} at {table.attrs['maturity']:g} years (bp)")
+    axes[0].set_yticks(range(len(rows)), [f"{choice}: {setting}" for choice, setting in rows.index])
+    axes[0].invert_yaxis()
+    return style.legend(figure)
+
+
+def sparsity(
+    panel: PanelLike | None = None,
+    *,
+    n_components: int = 3,
+    n_nonzero: Sequence[int] | None = None,
+    standardize: bool = False,
+    covariance: PanelLike | None = None,
+    **options: float,
+) -> Figure:
+    """The adjusted variance that `sparse_pca` keeps, against the number of non-zero loadings in each component."""
+    matrix = Moments.of(panel, covariance).complete()
+    size = len(matrix)
+    counts = sorted({*np.geomspace(1, size, 12).round().astype(int)} if n_nonzero is None else n_nonzero)
+    common: dict[str, Any] = {
+        "covariance": covariance,
+        "n_components": n_components,
+        "standardize": standardize,
+    } | options
+    shares = 100 * np.array([sparse_pca(panel, n_nonzero=count, **common).adjusted_variance_ratio for count in counts])
+    scale = np.sqrt(np.diag(matrix)) if standardize else np.ones(size)
+    spectrum = principal_axes(matrix / np.outer(scale, scale))[0]
+    figure, (ax,) = style.panels(1, height=3.4)
+    ax.axhline(100 * spectrum[:n_components].sum() / spectrum.sum(), label="ordinary PCA", **CLASSICAL)
+    ax.plot(counts, shares.sum(axis=1), "o-", color=DARK, markersize=4, label="all components")
+    for j, colour in enumerate((BLUE, ORANGE, GREEN)[:n_components]):
+        ax.plot(counts, shares[:, j], "o-", color=colour, markersize=3, linewidth=1, label=f"PC{j + 1}")
+    ax.set(xlabel="non-zero loadings in each component", ylabel="adjusted variance (%)", ylim=(0, None))
+    return style.legend(figure)

@@ -1,0 +1,132 @@
+"""A fit beside the classical figures."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from bayespca.checks import CI_PROB
+from bayespca.classical.axes import component_names
+from bayespca.plots import style
+from bayespca.plots.style import BLUE, CLASSICAL, DARK, GREEN, ORANGE, PINK
+from bayespca.posterior import compare, positions
+from bayespca.posterior.identification import aligned
+from bayespca.posterior.intervals import spread_out, summarise
+from bayespca.posterior.result import Fit
+
+
+def loadings(fit: Fit, *, ci_prob: float = CI_PROB) -> Figure:
+    """Each component's loadings with their band, over the classical component times its deviation."""
+    k, factor = fit.settings.n_components, fit.panel.unit[1]
+    figure, axes = style.panels(k)
+    summary = factor * summarise(fit.draws("loadings"), ci_prob)
+    spectrum, vectors = compare.classical_axes(fit)
+    classical = factor * aligned(vectors[:, :k], summary[..., 0]) * np.sqrt(np.maximum(spectrum[:k], 0))
+    for j, (ax, name) in enumerate(zip(axes, component_names(k), strict=True)):
+        x = style.along_curve(ax, fit.panel)
+        ax.axhline(0, color="0.6", linewidth=0.8)
+        style.band(ax, x, summary[:, j], BLUE, f"posterior median and {ci_prob:.0%} band")
+        ax.plot(
+            x, classical[:, j], label="classical (pairwise rows)" if fit.panel.has_gaps else "classical", **CLASSICAL
+        )
+        ax.set_title(name)
+    axes[0].set_ylabel(style.in_units("move for one deviation", fit.panel))
+    return style.legend(figure)
+
+
+def covariance(fit: Fit, *, residual: str = "model") -> Figure:
+    """The classical covariance, the posterior mean of the implied one, and their difference."""
+    classical, implied = fit.moments.covariance, fit.covariances(residual).mean()
+    figure, axes = style.panels(3, height=3.5)
+    shown = spread_out(len(classical), 8)
+    labels = [style.plain(fit.panel.labels[index]) for index in shown]
+    both, reach = np.array([classical, implied]), np.nanmax(np.abs(implied - classical))
+    alike = {"cmap": "viridis", "vmin": np.nanmin(both), "vmax": np.nanmax(both)}
+    pictures = {
+        "classical A": (classical, alike),
+        f"posterior mean, {residual} residual": (implied, alike),
+        "posterior minus classical": (implied - classical, {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach}),
+    }
+    for ax, (title, (matrix, colours)) in zip(axes, pictures.items(), strict=True):
+        figure.colorbar(ax.imshow(matrix, **colours), ax=ax, location="bottom", shrink=0.8)
+        ax.set_xticks(shown, labels, rotation=45, fontsize="small")
+        ax.set_yticks(shown, labels, fontsize="small")
+        ax.set_title(title)
+        ax.grid(False)
+    return figure
+
+
+def eigenvalues(fit: Fit, *, residual: str = "model", ci_prob: float = CI_PROB) -> Figure:
+    """The posterior of each eigenvalue, with the classical one marked."""
+    k = fit.settings.n_components
+    figure, axes = style.panels(k, height=2.4)
+    draws, classical = compare.leading(fit, residual)[0], compare.classical_axes(fit)[0]
+    for j, (ax, name, summary) in enumerate(zip(axes, component_names(k), summarise(draws, ci_prob), strict=True)):
+        ax.hist(
+            draws[:, j],
+            bins=np.linspace(*np.quantile(draws[:, j], [0, 0.995]), num=41).tolist(),
+            color=BLUE,
+            alpha=0.35,
+            label="posterior",
+        )
+        style.whisker(ax, 0, summary[1:], BLUE, f"median and {ci_prob:.0%} interval")
+        ax.axvline(classical[j], label="classical", **CLASSICAL)
+        ax.set(title=name, xlabel="eigenvalue", yticks=[], ylim=(-0.06 * ax.get_ylim()[1], None))
+        ax.spines["left"].set_visible(False)
+    return style.legend(figure)
+
+
+def scores(fit: Fit, *, ci_prob: float = CI_PROB) -> Figure:
+    """Each component's scores through time, in deviations."""
+    found = fit.scores(ci_prob=ci_prob)
+    summary = np.stack([found[name] for name in ("mean", "lower", "upper")], axis=-1)
+    dates = found["date"].values
+    x = dates if dates.dtype.kind in "Mfiu" else np.arange(len(dates))
+    figure, axes = style.panels(summary.shape[1], across=1, height=1.6, sharex=True)
+    for j, (ax, name) in enumerate(zip(axes, found["component"].values, strict=True)):
+        ax.axhline(0, color="0.6", linewidth=0.8)
+        style.band(ax, x, summary[:, j], BLUE, f"score in deviations: mean and {ci_prob:.0%} band", linewidth=0.9)
+        ax.set_ylabel(name)
+        ax.margins(x=0.01)
+    return style.legend(figure)
+
+
+def identification(fit: Fit, *, draws: int = 40) -> Figure:
+    """Draws of W as the model leaves them, above the same draws after identification."""
+    if fit.settings.track != "latent":
+        raise ValueError("The bolt-on track holds its components fixed, so it has nothing to identify.")
+    k, chains = fit.settings.n_components, fit.settings.chains
+    figure, axes = style.panels(2 * k, across=k, height=2.3, sharex=True)
+    shown = spread_out(chains * fit.settings.draws, draws)
+    for row, (name, titles) in enumerate(
+        [("W", [f"W, column {j + 1}" for j in range(k)]), ("loadings", component_names(k))]
+    ):
+        values = fit.panel.unit[1] * fit.draws(name)
+        for j, ax in enumerate(axes[row * k : (row + 1) * k]):
+            x = style.along_curve(ax, fit.panel)
+            for index in shown:
+                chain = index // fit.settings.draws
+                colour, label = (BLUE, ORANGE, GREEN, PINK)[chain % 4], f"chain {chain + 1}" if chain < 4 else None
+                ax.plot(x, values[index, :, j], color=colour, linewidth=0.7, alpha=0.6, label=label)
+            ax.set(title=titles[j], **({} if row else {"xlabel": ""}))
+        axes[row * k].set_ylabel(style.in_units(("as sampled", "identified")[row], fit.panel))
+    return style.legend(figure)
+
+
+def butterflies(fit: Fit, *, ci_prob: float = CI_PROB) -> Figure:
+    """The deviation of each spread and butterfly of adjacent maturities: observed, and under both residuals."""
+    panel, size = fit.panel, len(fit.panel.maturities)
+    kinds = {"spreads": 2, "butterflies": 3} if size > 2 else {"spreads": 2}
+    figure, axes = style.panels(len(kinds), height=3.3)
+    residuals = {"model": (ORANGE, "the model's own noise"), "observed": (BLUE, "with the observed residual")}
+    if fit.settings.track == "bolt_on":
+        residuals = {"model": (BLUE, "bolt-on model")}
+    for ax, (kind, legs) in zip(axes, kinds.items(), strict=True):
+        weights = positions.positions(panel, positions.adjacent(size, legs))
+        x = style.along_curve(ax, panel)[1 : len(weights) + 1]
+        for residual, (colour, label) in residuals.items():
+            table = panel.unit[1] * compare.position_table(fit, residual, weights, ci_prob)
+            style.band(ax, x, table.to_numpy(), colour, label)
+        ax.plot(x, table["classical"], "o", color=DARK, markersize=3.5 if size < 100 else 1, label="observed")
+        ax.set_title(f"{kind} of adjacent maturities")
+        style.log_scale(ax)
+    axes[0].set_ylabel(style.in_units("standard deviation", panel))
+    return style.legend(figure)

@@ -1,0 +1,86 @@
+"""The look that the plots share."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from bayespca.checks import Array
+from bayespca.data.panel import Panel
+from bayespca.posterior.intervals import spread_out
+
+# Okabe and Ito's colours, which readers with any colour vision tell apart.
+BLUE, ORANGE, GREEN, PINK, DARK = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#222222"
+CLASSICAL: dict[str, Any] = {"color": DARK, "linestyle": "--", "linewidth": 1.2}
+TRACKS = {"classical": DARK, "bolt_on": ORANGE, "latent": BLUE}
+
+_WIDTH = 10.0
+
+
+def panels(count: int, *, across: int = 3, height: float = 3.0, **sharing: Any) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` panels, `across` to a row."""
+    across = min(count, across)
+    down = -(-count // across)
+    figure, grid = plt.subplots(
+        down, across, figsize=(_WIDTH, height * down + 0.4), layout="constrained", squeeze=False, **sharing
+    )
+    for spare in grid.flat[count:]:
+        spare.remove()
+    for axes in grid.flat[:count]:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.2)
+        axes.set_axisbelow(True)
+    return figure, list(grid.flat[:count])
+
+
+def legend(figure: Figure) -> Figure:
+    """One legend under the figure, with each label once."""
+    entries = {
+        label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=len(entries), frameon=False)
+    return figure
+
+
+def plain(text: object) -> str:
+    """Users' text, kept from being read as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def along_curve(axes: Axes, panel: Panel) -> Array:
+    """Label the horizontal axis by maturity, and return each column's place on it."""
+    if panel.horizon:
+        axes.set_xlabel("maturity (years)")
+        return panel.maturities
+    shown = spread_out(len(panel.labels), 8)
+    axes.set_xticks(shown, [plain(panel.labels[index]) for index in shown], rotation=45, ha="right")
+    return np.arange(len(panel.labels))
+
+
+def band(axes: Axes, x: Array, summary: Array, colour: str, label: str, **line: Any) -> None:
+    """A line with its interval, from columns (..., centre, lower, upper)."""
+    axes.fill_between(x, summary[:, -2], summary[:, -1], color=colour, alpha=0.22, linewidth=0)
+    axes.plot(x, summary[:, -3], color=colour, label=label, **line)
+
+
+def whisker(axes: Axes, y: Any, figures: Any, colour: str, label: str | None = None) -> None:
+    """Points with their intervals, from (centre, lower, upper) along the last axis."""
+    centre, lower, upper = np.asarray(figures, dtype=float).T
+    axes.hlines(y, lower, upper, color=colour, linewidth=2)
+    axes.plot(centre, y, "o", color=colour, markersize=5, label=label)
+
+
+def log_scale(axes: Axes) -> None:
+    """A logarithmic vertical axis in plain numbers."""
+    axes.set_yscale("log")
+    low, high = axes.get_ylim()
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axes.yaxis.set_minor_formatter(NullFormatter())
+
+
+def in_units(name: str, panel: Panel) -> str:
+    return f"{name} ({panel.unit[0]})" if panel.unit[0] else name

@@ -1,0 +1,1 @@
+"""From draws to a result: identification, diagnostics, comparison and storage."""

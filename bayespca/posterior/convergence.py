@@ -1,0 +1,95 @@
+"""Rank-normalised split R-hat and bulk and tail ESS (Vehtari and others, 2021), for many quantities at once.
+
+These are ArviZ's statistics, and tests hold them to its values. ArviZ takes one quantity at a time, which for a
+hundred loadings costs several times the sampling itself.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy import fft
+from scipy.special import ndtri
+
+from bayespca.checks import Array
+
+STATISTICS = ["r_hat", "ess_bulk", "ess_tail"]
+
+_BLOCK_CELLS = 200_000
+
+
+def convergence(draws: Array) -> Array:
+    """`STATISTICS` (quantity, 3) of draws (chain, draw, quantity)."""
+    chains, count, quantities = draws.shape
+    half = count // 2
+    if count % 2:
+        draws = np.delete(draws, half, axis=1)
+    flat = draws.reshape(2 * chains * half, quantities)
+    # Blocks that fit the processor's cache.
+    step = max(_BLOCK_CELLS // len(flat), 1)
+    return np.vstack([_block(flat[:, at : at + step].T.copy(), half) for at in range(0, quantities, step)])
+
+
+@lru_cache(maxsize=4)
+def _normal_scores(count: int) -> Array:
+    return ndtri((np.arange(1, count + 1) - 3 / 8) / (count + 1 / 4)).astype(np.float32)
+
+
+def _order(values: Array) -> Array:
+    """argsort along rows, as positions in the flattened array. Writing each value's position into its last bits lets
+    a plain sort, which is vectorised, do the work."""
+    rows, count = values.shape
+    mask = (1 << (count - 1).bit_length()) - 1
+    keys = values.view(np.int64) & ~mask
+    keys |= np.arange(count)
+    keys.view(np.float64).sort(axis=1)
+    keys &= mask
+    keys += count * np.arange(rows)[:, None]
+    return keys
+
+
+def _rank_normal(order: Array) -> Array:
+    scores = np.empty(order.shape, np.float32)
+    scores.reshape(-1)[order] = _normal_scores(order.shape[1])
+    return scores
+
+
+def _block(values: Array, length: int) -> Array:
+    rows, count = values.shape
+    values -= values[:, :1] + values.std(axis=1, keepdims=True)
+    order = _order(values)
+    bulk = _rank_normal(order).reshape(rows, -1, length)
+    values -= values.reshape(-1)[order[:, count // 2 - 1 : count // 2 + 1]].mean(axis=1, keepdims=True)
+    folded = _rank_normal(_order(np.abs(values))).reshape(bulk.shape)
+    lower, upper = (
+        _ess((bulk <= _normal_scores(count)[int(p * (count - 1))]).astype(np.float32)) for p in (0.05, 0.95)
+    )
+    return np.column_stack([np.maximum(_r_hat(bulk), _r_hat(folded)), _ess(bulk), np.minimum(lower, upper)])
+
+
+def _r_hat(chains: Array) -> Array:
+    length = chains.shape[2]
+    means = chains.mean(axis=2).astype(float)
+    within = (np.vecdot(chains, chains) - length * means**2).mean(axis=1) / (length - 1)
+    return np.sqrt((length - 1) / length + means.var(axis=1, ddof=1) / np.maximum(within, 1e-30))
+
+
+def _ess(chains: Array) -> Array:
+    rows, count, length = chains.shape
+    means = chains.mean(axis=2, keepdims=True)
+    padded = np.zeros((rows, count, fft.next_fast_len(2 * length, real=True)), np.float32)
+    np.subtract(chains, means, out=padded[..., :length])
+    parts = fft.rfft(padded, overwrite_x=True).view(np.float32)
+    power = np.einsum("rcf,rcf->rf", parts, parts)
+    covariance = fft.irfft(power[:, ::2] + power[:, 1::2], padded.shape[2])[:, :length].astype(float) / (count * length)
+    pooled = covariance[:, :1] + means.var(axis=1, ddof=1)
+    correlation = 1 - (covariance[:, :1] * length / (length - 1) - covariance) / np.maximum(pooled, 1e-30)
+    correlation[:, 0] = 1
+    # Geyer's rule: add pairs of lags while they are positive, never letting a pair exceed the one before.
+    last = (length - 3) // 2
+    even = correlation[:, : 2 * last + 2 : 2]
+    pairs = even + correlation[:, 1 : 2 * last + 2 : 2]
+    alive = np.logical_and.accumulate(pairs > 0, axis=1)
+    alive[:, -1] = False
+    following = np.maximum(even[np.arange(rows), alive.sum(axis=1)], 0)
+    time = 2 * (np.minimum.accumulate(pairs, axis=1) * alive).sum(axis=1) - 1 + following
+    return count * length / np.maximum(time, 1 / np.log10(count * length))

@@ -1,0 +1,155 @@
+"""Whether a fit can be trusted, and what to do if not."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayespca.checks import Array, listing
+from bayespca.classical.axes import component_names
+from bayespca.data.panel import Panel
+from bayespca.display import Displayed, Section
+from bayespca.model.evidence import Evidence
+from bayespca.posterior.convergence import STATISTICS, convergence
+from bayespca.posterior.covariances import sum_of_squares
+from bayespca.posterior.identification import ties
+
+MOST_R_HAT = 1.01
+LEAST_ESS = 400
+
+# Under a tie, (m / 4) log(ratio)^2 is ChiSquare(2), and this is its 99% point.
+_TIE_STATISTIC = 9.21
+_EXTRAPOLATION_RATIO = 2
+
+
+class DiagnosticsWarning(UserWarning):
+    """A fit failed its diagnostics."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis(Displayed):
+    """The verdict on a fit.
+
+    Attributes
+    ----------
+    table
+        R-hat and ESS of every quantity judged, indexed by (quantity, entry).
+    problems
+        Why the fit failed and what to do; empty if it passed.
+    notes
+        What to know even of a fit that passed.
+    """
+
+    table: pd.DataFrame
+    divergences: int
+    problems: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    @property
+    def mixed(self) -> bool:
+        """Whether R-hat and ESS pass."""
+        return _mixed(self.table.to_numpy())
+
+    def sections(self) -> list[Section]:
+        verdict = f"Passed: no divergences, R-hat at most {MOST_R_HAT} and ESS at least {LEAST_ESS} throughout."
+        worst = self.table.groupby("quantity", sort=False).agg({"r_hat": "max", "ess_bulk": "min", "ess_tail": "min"})
+        worst = worst.astype({"ess_bulk": int, "ess_tail": int})
+        worst.columns = ["largest R-hat", "least bulk ESS", "least tail ESS"]
+        return [Section("Diagnostics", [verdict if self.ok else "FAILED.", *self.problems, *self.notes], worst)]
+
+
+def diagnose(
+    draws: dict[str, Array], diverging: Array, panel: Panel, evidence: Evidence | None, notes: tuple[str, ...]
+) -> Diagnosis:
+    """Judge draws (chain, draw, ...). The bolt-on track has no `evidence`, and only its scores' laws to judge."""
+    k = draws["eigenvalues"].shape[2]
+    quantities = _quantities(draws, panel) if evidence else {}
+    quantities |= {name: (draws[name], component_names(k)) for name in ("eigenvalues", "df") if name in draws}
+    blocks = [values.reshape(*diverging.shape, -1) for values, _ in quantities.values()]
+    figures = np.vstack([convergence(block) for block in blocks])
+    names = [(name, entry) for name, (_, entries) in quantities.items() for entry in entries]
+    table = pd.DataFrame(figures, pd.MultiIndex.from_tuples(names, names=["quantity", "entry"]), STATISTICS)
+
+    problems = []
+    if divergences := int(diverging.sum()):
+        problems.append(f"{divergences} of {diverging.size} draws diverged, so part of the posterior may be missing.")
+    if not figures[:, 0].max() <= MOST_R_HAT:
+        worst = int(figures[:, 0].argmax())
+        problems.append(f"The chains disagree: R-hat is {figures[worst, 0]:.3f} for {' '.join(names[worst])}.")
+    if not figures[:, 1:].min() >= LEAST_ESS:
+        worst = int(figures[:, 1:].min(axis=1).argmin())
+        problems.append(f"ESS is only {figures[worst, 1:].min():.0f} for {' '.join(names[worst])}.")
+    causes, others = [], []
+    if evidence:
+        loadings = draws["loadings"].reshape(diverging.size, -1, k)
+        causes, others = _weak_components(evidence, k), ties(loadings[..., : max(evidence.supported(k), 1)])
+    if problems:
+        problems += causes or [_remedy(divergences, diverging.size)]
+        causes = []
+    if evidence and panel.has_gaps:
+        problems += _extrapolation(quantities["variance"][0], panel)
+    return Diagnosis(table, divergences, tuple(problems), (*causes, *others, *notes))
+
+
+def _mixed(figures: Array) -> bool:
+    return bool(figures[:, 0].max() <= MOST_R_HAT and figures[:, 1:].min() >= LEAST_ESS)
+
+
+def _quantities(draws: dict[str, Array], panel: Panel) -> dict[str, tuple[Array, list[str]]]:
+    """Identified quantities, and rotation-free ones: aligning draws could hide a chain that has not mixed."""
+    loadings, labels = draws["loadings"], panel.labels
+    sigma = draws["sigma"].reshape(*loadings.shape[:2], -1)
+    half = len(labels) // 2
+    first, second = np.arange(half), np.arange(len(labels) - half, len(labels))
+    pairs = [f"{labels[i]} with {labels[j]}" for i, j in zip(first, second, strict=True)]
+    return {
+        "loadings": (loadings, [f"{label} {name}" for label in labels for name in component_names(loadings.shape[3])]),
+        "sigma": (sigma, labels if sigma.shape[2] > 1 else [""]),
+        "variance": (sum_of_squares(loadings) + sigma**2, labels),
+        "covariance": (np.einsum("...i,...i->...", loadings[:, :, :half], loadings[:, :, -half:]), pairs),
+    }
+
+
+def _remedy(divergences: int, draws: int) -> str:
+    if divergences and draws >= 2_000:
+        return "Use a longer history or fewer components, or loosen any very tight view or prior."
+    return "Take more draws." if draws < 4_000 else "Take more draws, or use fewer components or a longer history."
+
+
+def _weak_components(evidence: Evidence, k: int) -> list[str]:
+    supported = evidence.supported(k)
+    if not supported:
+        return ["The data support no component (k = 0): nothing in them stands clear of noise."]
+    if supported < k:
+        return [
+            f"The data support only k = {supported}: the rest is no larger than noise. Use n_components={supported}."
+        ]
+    last, following = evidence.eigenvalues[k - 1 : k + 1]
+    if evidence.rows / 4 * np.log(last / following) ** 2 < _TIE_STATISTIC:
+        choices = " or ".join(str(count) for count in (k - 1, k + 1) if 0 < count < len(evidence.eigenvalues))
+        return [
+            f"PC{k} and PC{k + 1} are tied (eigenvalues {last:.3g} and {following:.3g}), so the last one could be "
+            f"any mix of the two.{f' Use n_components={choices}.' if choices else ''}"
+        ]
+    return []
+
+
+def _extrapolation(variance: Array, panel: Panel) -> list[str]:
+    """Maturities whose volatility far exceeds their own rows', even allowing for those rows having been calm."""
+    observed, squares = ~np.isnan(panel.values), np.nan_to_num(panel.values) ** 2
+    together = observed.T.astype(float) @ observed
+    # Entry (i, j): the variance of j on the rows that also have i.
+    local = observed.T @ squares / np.maximum(together, 1)
+    calm = np.where(together >= np.diag(together)[:, None] / 2, np.diag(local) / np.maximum(local, 1e-300), 1)
+    ratio = np.sqrt(np.median(variance, axis=(0, 1)) / (np.diag(local) * calm.max(axis=1)))
+    if not (far := (ratio > _EXTRAPOLATION_RATIO) & ~observed.all(axis=0)).any():
+        return []
+    return [
+        f"At {listing(np.array(panel.labels)[far])} the volatility is up to {ratio[far].max():.1f} times what the "
+        "observed rows suggest: the model extrapolates into the gaps through a component that other maturities barely "
+        "see. Use a later start, fewer long maturities or fewer components."
+    ]

@@ -1,0 +1,105 @@
+"""Fixing rotation, reflection and order, none of which the likelihood can see."""
+
+from typing import Any, overload
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from bayespca.checks import Array, warn
+from bayespca.classical.axes import component_names, principal_axes
+
+_TIE_DEGREES = 20
+
+
+def principal_rotation(W: Array, reference: Array) -> Array:
+    """For each draw, the orthogonal R that makes the columns of W R orthogonal, descending and agree in sign with
+    the reference. These are the right singular vectors of W."""
+    rotation = np.linalg.eigh(W.mT @ W)[1][..., ::-1]
+    agreement = np.einsum("...ij,...ji->...i", reference.T @ W, rotation)
+    return rotation * np.where(agreement < 0, -1.0, 1.0)[..., None, :]
+
+
+def aligned(vectors: Array, reference: Array) -> Array:
+    """Columns, each signed to agree with the reference's."""
+    return vectors * np.where(np.einsum("...ij,ij->...j", vectors, reference) < 0, -1.0, 1.0)[..., None, :]
+
+
+def mean_axes(W: Array) -> Array:
+    """The leading principal axes of the mean of W W' over draws (draw, N, k)."""
+    columns = W.mT.reshape(-1, W.shape[1])
+    return principal_axes(columns.T @ columns)[1][:, : W.shape[2]]
+
+
+def random_rotations(count: int, k: int, rng: np.random.Generator) -> Array:
+    """Uniformly distributed orthogonal matrices, by Gram-Schmidt on all of them at once."""
+    columns = rng.standard_normal((k, k, count))
+    for j, column in enumerate(columns):
+        for earlier in [*columns[:j]] * 2:
+            column -= earlier * (earlier * column).sum(axis=0)
+        column /= np.sqrt((column**2).sum(axis=0))
+    return np.ascontiguousarray(columns.T)
+
+
+def ties(loadings: Array) -> list[str]:
+    """A sentence for each pair of neighbours that the identified draws (draw, N, k) cannot tell apart."""
+    average = np.linalg.qr(loadings.mean(axis=0))[0]
+    overlap = np.abs(average.T @ loadings)
+    sentences = []
+    for j in range(loadings.shape[2] - 1):
+        degrees = np.degrees(np.quantile(np.arctan2(overlap[:, j + 1, j], overlap[:, j, j]), 0.95))
+        if degrees > _TIE_DEGREES:
+            sentences.append(
+                f"PC{j + 1} and PC{j + 2} cannot be told apart: they turn into each other by up to {degrees:.0f} "
+                "degrees from draw to draw. Their plane and the covariance are still identified."
+            )
+    return sentences
+
+
+@overload
+def identify(W: ArrayLike, reference: ArrayLike | None = None, *, scores: None = None) -> Any: ...
+@overload
+def identify(W: ArrayLike, reference: ArrayLike | None = None, *, scores: ArrayLike) -> tuple[Any, Any]: ...
+def identify(W: ArrayLike, reference: ArrayLike | None = None, *, scores: ArrayLike | None = None) -> Any:
+    """Turn draws of W into loadings: orthogonal, largest first, and with one sign across all draws and chains.
+
+    Each draw's W W' is unchanged. Components that cannot be told apart draw a warning.
+
+    Parameters
+    ----------
+    W : (..., N, k)
+        Draws from any model. A DataArray keeps its labels.
+    reference : (N, k)
+        Columns whose signs to follow, such as the classical components. By default the axes of the mean of W W',
+        signed so that level is up, slope rises and curvature is humped.
+    scores : (..., rows, k)
+        Draws of z. If given, they are rotated to match, and (loadings, scores) is returned.
+    """
+    if isinstance(W, xr.DataArray):
+        W = W.transpose(..., *(dim for dim in ("maturity", "component") if {"maturity", "component"} <= set(W.dims)))
+    values = np.asarray(W, dtype=float)
+    if values.ndim < 2 or not 0 < values.shape[-1] <= values.shape[-2] or not values.size:
+        raise ValueError(
+            f"W must have shape (..., maturities, components) with no more components, not {values.shape}."
+        )
+    if not np.isfinite(values).all():
+        raise ValueError("W holds NaN or infinity, as the draws of an interrupted run do.")
+    flat = values.reshape(-1, *values.shape[-2:])
+    axes = mean_axes(flat) if reference is None else np.asarray(reference, dtype=float)
+    if axes.shape != values.shape[-2:] or not np.isfinite(axes).all():
+        raise ValueError(f"reference must be finite and of shape {values.shape[-2:]}, not {axes.shape}.")
+    rotation = principal_rotation(values, axes)
+    loadings = values @ rotation
+    for sentence in ties(loadings.reshape(flat.shape)):
+        warn(sentence)
+    if scores is None:
+        return _like(W, loadings)
+    if np.shape(scores)[:-2] != values.shape[:-2] or np.shape(scores)[-1] != values.shape[-1]:
+        raise ValueError(f"scores must have shape (..., rows, k) to match W's {values.shape}, not {np.shape(scores)}.")
+    return _like(W, loadings), _like(scores, np.asarray(scores) @ rotation)
+
+
+def _like(template: ArrayLike, values: Array) -> Array | xr.DataArray:
+    if not isinstance(template, xr.DataArray):
+        return values
+    return template.copy(data=values).assign_coords({template.dims[-1]: component_names(values.shape[-1])})

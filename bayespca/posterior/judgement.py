@@ -1,0 +1,67 @@
+"""What each view changed, and whether the data contradict it."""
+
+from collections.abc import Sequence
+from statistics import NormalDist
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from bayespca.checks import Array
+from bayespca.data.panel import Panel
+from bayespca.posterior.covariances import Covariances
+from bayespca.posterior.intervals import bounds, summarise
+from bayespca.posterior.positions import nearest
+from bayespca.views import Figure, History, View, Volatility
+
+_CONTRADICTED_BELOW = 0.05
+
+
+def figures(views: Sequence[View], panel: Panel) -> list[tuple[str, Figure]]:
+    """The views as named figures. Another history is shown by the volatilities that it speaks for."""
+    found: list[tuple[str, Figure]] = []
+    for view in views:
+        if not isinstance(view, History):
+            found.append((str(view), view))
+            continue
+        deviations = np.sqrt(np.diag(view.panel.second_moment))[view.columns(panel)]
+        for column in nearest(panel, 2, 10, 30):
+            maturity = float(panel.maturities[column])
+            bp = float(Volatility(maturity, 1).from_model(panel, deviations[column]))
+            figure = Volatility(maturity, bp, give_or_take=bp / np.sqrt(2 * view.rows(panel)))
+            found.append((f"{view}: {figure}", figure))
+    return found
+
+
+def measure(views: Sequence[View], panel: Panel, draws: Covariances) -> Array:
+    """Each figure in each draw (draw, figure), in the user's units."""
+    columns = []
+    for _, figure in figures(views, panel):
+        first, second, *_ = figure.constraint(panel)
+        pair = draws.dense([first, second])
+        deviations = np.sqrt(pair[:, [0, 1], [0, 1]])
+        value = deviations[:, 0] if first == second else pair[:, 0, 1] / deviations.prod(axis=1)
+        columns.append(figure.from_model(panel, value))
+    return np.column_stack(columns)
+
+
+def view_table(views: Sequence[View], panel: Panel, alone: Array, posterior: Array, ci_prob: float) -> pd.DataFrame:
+    """See `Fit.views`."""
+    names, stated = zip(*figures(views, panel), strict=True)
+    value, doubt = np.array([(figure.value, figure.give_or_take) for figure in stated], dtype=float).T
+    reach = NormalDist().inv_cdf(bounds(ci_prob)[1]) * doubt
+    table = pd.DataFrame({"prior": value, "prior_lower": value - reach, "prior_upper": value + reach}, list(names))
+    for name, draws in (("data", alone), ("posterior", posterior)):
+        table[[name, f"{name}_lower", f"{name}_upper"]] = summarise(draws, ci_prob)[:, 1:]
+    below = ndtr((value - alone) / doubt).mean(axis=0)
+    table["p_value"] = 2 * np.minimum(below, 1 - below)
+    table["contradicted"] = table["p_value"] < _CONTRADICTED_BELOW
+    return table.rename_axis("view")
+
+
+def contradictions(table: pd.DataFrame) -> list[str]:
+    return [
+        f"The data contradict the view on {name}: it says {row.prior:.3g}, and they say {row.data:.3g} "
+        f"({row.data_lower:.3g} to {row.data_upper:.3g})."
+        for name, row in table[table["contradicted"]].iterrows()
+    ]

@@ -1,0 +1,1 @@
+"""The validation report: a page, a workbook and CSV tables."""

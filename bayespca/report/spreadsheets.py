@@ -1,0 +1,60 @@
+"""CSV files and the workbook. Text stays text in both: a spreadsheet must never run it as a formula."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+import xlsxwriter
+
+from bayespca.display import Section
+
+_MOST_SHEET_ROWS = 20_000
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    flat = table.reset_index()
+    for name in flat.select_dtypes(["str", "object"]):
+        # CSV has no types, and a leading apostrophe is what tells a spreadsheet that a cell is text.
+        flat[name] = flat[name].str.replace(r"^(\s*[=+\-@]|[\t\r])", r"'\1", regex=True)
+    # Excel needs the byte-order mark to see that the file is UTF-8.
+    flat.to_csv(path, index=False, encoding="utf-8-sig")
+
+
+def write_workbook(about: Sequence[Section], tables: dict[str, pd.DataFrame], path: Path) -> None:
+    options = {"strings_to_formulas": False, "strings_to_urls": False, "default_date_format": "yyyy-mm-dd"}
+    with xlsxwriter.Workbook(path, options) as book:
+        bold, wrapped = book.add_format({"bold": True}), book.add_format({"text_wrap": True, "valign": "top"})
+        sheet, row = book.add_worksheet("about"), 0
+        sheet.set_column(0, 0, 130)
+        sheet.fit_to_pages(1, 0)
+        too_long = [f"{name}.csv" for name, table in tables.items() if len(table) > _MOST_SHEET_ROWS]
+        for section in filter(None, [*about, Section("Tables too long for this workbook", too_long)]):
+            sheet.write_string(row, 0, section.title, bold)
+            for row, line in enumerate(section.lines, row + 1):  # noqa: B020
+                sheet.write_string(row, 0, line, wrapped)
+            row += 2
+        for name, table in tables.items():
+            if len(table) <= _MOST_SHEET_ROWS:
+                _write_sheet(book, name, table.reset_index())
+
+
+def _write_sheet(book: xlsxwriter.Workbook, name: str, table: pd.DataFrame) -> None:
+    sheet = book.add_worksheet(name)
+    sheet.freeze_panes(1, 0)
+    sheet.fit_to_pages(1, 0)
+    for column, (title, values) in enumerate(table.items()):
+        is_text = values.dtype.kind not in "fiuMb"
+        header = book.add_format({"bold": True, "bottom": 1, "align": "left" if is_text else "right"})
+        sheet.write_string(0, column, str(title), header)
+        longest = max([len(str(title)), *(map(len, map(str, values.unique())) if is_text else [12])])
+        style = None
+        if values.dtype.kind == "f" and not str(title).startswith("maturity"):
+            typical = values.abs().median()
+            style = book.add_format({"num_format": "#,##0" if typical > 1e3 else "0.00" if typical > 1 else "0.00000"})
+        sheet.set_column(column, column, min(longest + 3, 70), style)
+        for row, value in enumerate(values.tolist(), 1):
+            if isinstance(value, str):
+                sheet.write_string(row, column, value)
+            elif not pd.isna(value):
+                sheet.write(row, column, str(value) if isinstance(value, float) and math.isinf(value) else value)

@@ -1,0 +1,1 @@
+"""From a posterior to decisions: scenarios, stresses, value at risk, hedges and backtests."""

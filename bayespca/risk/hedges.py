@@ -1,0 +1,71 @@
+"""Hedge ratios, with the uncertainty that the posterior leaves in them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayespca.checks import Array, one_of
+from bayespca.classical.pca import classical_pca
+from bayespca.display import Displayed, Section
+from bayespca.posterior.covariances import Covariances
+from bayespca.posterior.intervals import STATISTICS, beside, summarise
+from bayespca.risk.portfolios import Book
+from bayespca.risk.predictive import Predictive
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Hedge(Displayed):
+    """A first-order hedge.
+
+    Attributes
+    ----------
+    ratios
+        The key-rate sensitivity to add at each instrument: the change in value for a rise of one basis point.
+        `bp.KeyRates(hedge.ratios["median"])` is the hedge as a portfolio.
+    deviation
+        The standard deviation of the loss, before and after the median hedge.
+    """
+
+    ratios: pd.DataFrame
+    deviation: pd.DataFrame
+
+    def sections(self) -> list[Section]:
+        return [
+            Section("Sensitivities to add, for a rise of one basis point", table=self.ratios),
+            Section("Standard deviation of the loss", table=self.deviation),
+        ]
+
+
+def hedge(law: Predictive, book: Book, base: pd.Series, columns: list[int], method: str, ci_prob: float) -> Hedge:
+    """See `RiskModel.hedge`."""
+    one_of("method", method, ("variance", "components"))
+    panel, k = law.panel, law.covariances.k
+    if not columns or len(set(columns)) < len(columns):
+        raise ValueError("instruments must be one or more different maturities.")
+    if method == "components" and len(columns) > k:
+        raise ValueError(f"Each instrument cancels one component, and there are {k}. Use fewer, or method='variance'.")
+    slope = panel.transform.slope(base.to_numpy())
+    exposure = book.gradient(np.zeros((1, len(base))))[0] * slope
+
+    def weights(draws: Covariances) -> Array:
+        if method == "components":
+            loadings = draws.loadings[:, :, : len(columns)]
+            left, right = loadings[:, columns].mT, exposure @ loadings
+        else:
+            left, right = draws.dense(columns), draws.times(exposure[:, None])[:, columns, 0]
+        if np.median(np.linalg.cond(left)) > 1e13:
+            raise ValueError("These instruments move together too exactly to be told apart. Use fewer, further apart.")
+        return -np.linalg.solve(left, right[..., None])[..., 0]
+
+    found = weights(law.covariances)
+    classical = np.nan if panel.has_gaps else weights(Covariances.of_classical(classical_pca(panel, n_components=k)))[0]
+    hedged = exposure.copy()
+    hedged[columns] += np.median(found, axis=0)
+    per_basis_point = -1 / (100 * slope[columns])
+    ratios = beside(classical * per_basis_point, found * per_basis_point, ci_prob)
+    deviation = summarise(law.covariances.deviations(np.array([exposure, hedged])), ci_prob)
+    return Hedge(
+        pd.DataFrame(ratios, base.index[columns], ["classical", *STATISTICS]),
+        pd.DataFrame(deviation, ["unhedged", "hedged"], STATISTICS),
+    )

@@ -1,0 +1,1 @@
+"""The fast path: compiled densities with hand-derived gradients, sampled by nutpie."""

@@ -1,0 +1,106 @@
+"""NUTS by nutpie. The only file that uses what nutpie does not document, hence the bound on its version."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import nutpie
+import pyarrow as pa
+from nutpie.compile_pymc import CompiledPyMCModel
+
+from bayespca.checks import Array
+from bayespca.sampling.compiled import Density, copy_function
+
+# nutpie's names for its statistics, and PyMC's, which are those that ArviZ looks for.
+_STATISTICS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "logp": "lp",
+    "depth": "tree_depth",
+    "maxdepth_reached": "reached_max_treedepth",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "mean_tree_accept": "acceptance_rate",
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    """The settings of one run of the sampler."""
+
+    draws: int
+    chains: int
+    tune: int
+    target_accept: float
+    thin: int
+    seed: int
+    progressbar: bool
+
+
+def sample_density(density: Density, run: Run) -> tuple[Array, dict[str, Array]]:
+    """Positions (chains x draws, size) and the sampler's statistics (chain, draw)."""
+    size = density.size
+    model = CompiledPyMCModel(
+        compiled_logp_func=density.function,
+        compiled_expand_func=copy_function(),
+        # Chains start up to about three posterior deviations apart, so that R-hat has something to find.
+        initial_point_func=lambda seed: np.random.default_rng(seed).uniform(-1.5, 1.5, size),
+        user_data=density.table,
+        shape_info=(["x"], None, [(size,)]),
+        n_expanded=size,
+        _n_dim=size,
+        _shapes={"x": (size,)},
+        _coords={},
+        dims={},
+        shared_data={},
+        shared_var_keys={},
+        logp_func=density,
+        expand_func=None,
+    )
+    draws, statistics = _sample(model, run, "diag")
+    return _kept(draws, "x", run).reshape(-1, size), statistics
+
+
+def sample_pymc(compiled: CompiledPyMCModel, run: Run) -> tuple[dict[str, Array], dict[str, Array]]:
+    """The variables (chains x draws, ...) of a PyMC model with a free W, and the sampler's statistics."""
+    draws, statistics = _sample(compiled, run, "low_rank")
+    hidden = compiled.reparameterized_names or ()
+    shapes = {name: shape for name, shape in compiled.shapes.items() if name not in hidden}
+    return {name: _kept(draws, name, run).reshape(-1, *shape) for name, shape in shapes.items()}, statistics
+
+
+def _sample(model: CompiledPyMCModel, run: Run, adaptation: str) -> tuple[list[Any], dict[str, Array]]:
+    # A blocking call would swallow Ctrl-C and return the draws so far as if they were all.
+    sampler = nutpie.sample(
+        model,
+        draws=run.draws * run.thin,
+        tune=run.tune,
+        chains=run.chains,
+        seed=run.seed,
+        target_accept=run.target_accept,
+        adaptation=adaptation,
+        progress_bar=run.progressbar,
+        return_raw_trace=True,
+        blocking=False,
+    )
+    try:
+        draws, statistics = sampler.wait().get_arrow_trace()
+    except KeyboardInterrupt:
+        sampler.cancel()
+        raise
+    if len(draws) != run.chains or any(chain.num_rows != run.tune + run.draws * run.thin for chain in draws):
+        raise RuntimeError("Sampling stopped before every chain had finished.")
+    found = {ours: _kept(statistics, theirs, run)[..., 0] for theirs, ours in _STATISTICS.items()}
+    # Thinning must not hide a divergence.
+    return draws, found | {"diverging": _column(statistics, "diverging", run).any(axis=(2, 3))}
+
+
+def _column(chains: list[Any], name: str, run: Run) -> Array:
+    """A recorded quantity after tuning, as (chain, kept draw, thin, entries)."""
+    columns = (pa.array(chain.column(name)).slice(run.tune) for chain in chains)
+    flat = [column.flatten() if hasattr(column, "flatten") else column for column in columns]
+    return np.stack([column.to_numpy(zero_copy_only=False).reshape(run.draws, run.thin, -1) for column in flat])
+
+
+def _kept(chains: list[Any], name: str, run: Run) -> Array:
+    return _column(chains, name, run)[:, :, -1]
