@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 
@@ -26,7 +27,7 @@ class Section:
         assert self.table is not None
         table = self.table.rename_axis([name or " " for name in self.table.index.names]).reset_index()
         header = [str(name).replace("_", " ").strip() for name in table.columns]
-        rows = [[format_cell(cell) for cell in row] for row in table.itertuples(index=False)]
+        rows = [list(row) for row in zip(*(_format_column(column) for _, column in table.items()), strict=True)]
         return header, rows, [dtype.kind in "fiu" for dtype in table.dtypes]
 
     def html(self, heading: str = "h4") -> str:
@@ -42,6 +43,15 @@ class Section:
             body = "".join(f"<tr>{row(cells, 'td')}</tr>" for cells in rows)
             parts.append(f"<table><thead><tr>{row(header, 'th')}</tr></thead><tbody>{body}</tbody></table>")
         return "\n".join(parts)
+
+
+def _format_column(column: pd.Series) -> list[str]:
+    """A column of round numbers, such as maturities, keeps the few decimals that it has."""
+    if column.dtype.kind == "f" and np.isfinite(values := column.dropna().to_numpy()).all():
+        for decimals in range(4):
+            if np.allclose(values.round(decimals), values, rtol=1e-9, atol=0):
+                return ["" if math.isnan(value) else f"{value + 0:,.{decimals}f}" for value in column]
+    return [format_cell(cell) for cell in column]
 
 
 def format_cell(cell: Any) -> str:

@@ -247,7 +247,8 @@ def _result(
 ) -> Fit:
     def variable(name: str, values: Array) -> tuple[tuple[str, ...], Array]:
         own = (_DIMS | dims).get(name, tuple(f"{name}_dim_{axis}" for axis in range(values.ndim - 2)))
-        return ("chain", "draw", *own), values
+        # In the order that a loaded fit will have, so that the two give the same numbers to the last bit.
+        return ("chain", "draw", *own), np.ascontiguousarray(values)
 
     coords = {"chain": np.arange(run.chains), "draw": np.arange(run.draws)}
     labels = {"maturity": panel.maturities, "component": component_names(settings.n_components)}

@@ -5,6 +5,7 @@ This file checks shapes and names. Values are checked by the functions that they
 
 import datetime as dt
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -215,7 +216,9 @@ class Spec(_Table):
         return built
 
     def toml(self) -> str:
-        return tomli_w.dumps({name: table for name, table in self.model_dump(exclude_none=True).items() if table})
+        text = tomli_w.dumps({name: table for name, table in self.model_dump(exclude_none=True).items() if table})
+        # One cash flow to a line.
+        return re.sub(r"\[\n +([-+.\de]+),\n +([-+.\de]+),\n +\]", r"[\1, \2]", text)
 
 
 def shipped() -> dict[str, Path]:

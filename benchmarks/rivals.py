@@ -5,40 +5,91 @@ import nutpie
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayespca.model.problem import ARD_SHAPE, NOISE_SHAPE
+from bayespca.priors import ARD, Normal
+
+K = 3
+
+
+def log_det(matrix):
+    return 2 * pt.log(pt.diag(pt.linalg.cholesky(matrix))).sum()
+
 
 def low_rank_log_likelihood(W, sigma, S, rows):
-    """The likelihood of `rows` rows with second moment `S`, factorising only k x k."""
-    N, k = S.shape[0], W.type.shape[1]
-    M = W.T @ W + sigma**2 * pt.eye(k)
-    root = pt.linalg.cholesky(M)
+    """Of `rows` rows with second moment `S`, factorising only k x k."""
+    root = pt.linalg.cholesky(W.T @ W + sigma**2 * pt.eye(K))
     explained = pt.trace(pt.linalg.cho_solve((root, True), W.T @ S @ W))
-    log_det = (N - k) * pt.log(sigma**2) + 2 * pt.log(pt.diag(root)).sum()
+    log_det = (len(S) - K) * pt.log(sigma**2) + 2 * pt.log(pt.diag(root)).sum()
     return -rows / 2 * (log_det + (np.trace(S) - explained) / sigma**2)
 
 
-def normal_prior(N, k, scale, triangular=False):
-    if not triangular:
-        return pm.Normal("W", 0, scale, shape=(N, k))
-    # Bartlett's law on the diagonal keeps the posterior of WW' that of a free W.
-    below = np.tril_indices(N, -1, k)
-    diagonal = scale * pt.sqrt(pm.ChiSquared("diagonal", k - np.arange(k)))
-    W = pt.zeros((N, k))[below].set(pm.Normal("below", 0, scale, shape=len(below[0])))
-    W = W[np.arange(k), np.arange(k)].set(diagonal)
-    return pm.Deterministic("W", pt.specify_shape(W, (N, k)))
+def triangular_normal(size, scale):
+    """Bartlett's law on the diagonal keeps the posterior of W W' that of a free W."""
+    below, diagonal = np.tril_indices(size, -1, K), np.arange(K)
+    W = pt.zeros((size, K))[below].set(pm.Normal("below", 0, scale, shape=len(below[0])))
+    W = W[diagonal, diagonal].set(scale * pt.sqrt(pm.ChiSquared("diagonal", K - diagonal)))
+    return pm.Deterministic("W", W)
 
 
-def tuned(Y, k=3, triangular=False):
-    """Normal prior and independent rows, with the low-rank likelihood."""
+def textbook(Y, form):
+    """Normal prior and independent rows: with a dense likelihood, or tuned with a free or triangular W."""
     S = Y.T @ Y / len(Y)
     scale = np.sqrt(np.trace(S) / len(S))
     with pm.Model() as model:
-        W = normal_prior(len(S), k, scale, triangular)
+        W = triangular_normal(len(S), scale) if form == "triangular" else pm.Normal("W", 0, scale, shape=(len(S), K))
         sigma = pm.HalfNormal("sigma", scale)
-        pm.Potential("changes", low_rank_log_likelihood(W, sigma, S, len(Y)))
+        if form == "dense":
+            pm.MvNormal("changes", np.zeros(len(S)), W @ W.T + sigma**2 * np.eye(len(S)), observed=Y)
+        else:
+            pm.Potential("changes", low_rank_log_likelihood(W, sigma, S, len(Y)))
+    return model
+
+
+def latent(problem):
+    """Any of the family: a free W, and the dense likelihood of S or, with gaps, a low-rank one for each pattern."""
+    panel, size, scale = problem.panel, problem.size, problem.w_scale
+    with pm.Model() as model:
+        if isinstance(problem.prior, Normal | ARD):
+            if isinstance(problem.prior, ARD):
+                scale = pt.sqrt(pm.InverseGamma("variance", ARD_SHAPE, scale**2, shape=K, initval=np.ones(K)))
+            W = pm.Normal("W", 0, scale, shape=(size, K))
+        else:
+            W = pm.Flat("W", shape=(size, K), initval=np.eye(size, K))
+            rough = W.T @ np.linalg.inv(problem.smoothness()) @ W
+            pm.Potential(
+                "prior",
+                K / 2 * log_det(W.T @ W) - size / 2 * log_det(rough) - K * log_det(W.T @ W + scale**2 * np.eye(K)),
+            )
+        if problem.noise == "diagonal":
+            sigma = pm.Deterministic(
+                "sigma", pt.sqrt(pm.InverseGamma("noise", NOISE_SHAPE, problem.sigma_scale**2, shape=size))
+            )
+        else:
+            sigma = pm.HalfNormal("sigma", problem.sigma_scale)
+        if panel.has_gaps:
+            parts = [(np.flatnonzero(seen), root[:, seen], rows) for seen, root, rows in problem.evidence.blocks]
+            pm.Potential(
+                "changes", sum(low_rank_log_likelihood(W[seen], sigma, R.T @ R / m, m) for seen, R, m in parts)
+            )
+        else:
+            root = pt.linalg.cholesky(W @ W.T + sigma**2 * np.eye(size))
+            distance = pt.trace(pt.linalg.cho_solve((root, True), panel.second_moment))
+            pm.Potential("changes", -panel.effective_rows * (pt.log(pt.diag(root)).sum() + distance / 2))
+    return model
+
+
+def bolt_on(panel, scores, student):
+    scores = scores * np.sqrt(len(scores) / panel.divisor)
+    with pm.Model() as model:
+        sd = pm.HalfCauchy("score_sd", np.sqrt(np.diag(panel.second_moment).mean()), shape=K)
+        law = pm.Normal.dist(0, sd)
+        if student:
+            df = pm.Deterministic("df", 2 + pm.Gamma("excess", 2, 0.1, shape=K))
+            law = pm.StudentT.dist(df, sigma=sd * pt.sqrt(1 - 2 / df))
+        pm.Potential("scores", panel.effective_rows / len(scores) * pm.logp(law, scores).sum())
     return model
 
 
 def sample(compiled, seed, adaptation="low_rank"):
-    return nutpie.sample(
-        compiled, chains=4, draws=1000, seed=seed, adaptation=adaptation, progress_bar=False, save_warmup=False
-    )
+    options = {"chains": 4, "draws": 1000, "progress_bar": False, "save_warmup": False}
+    return nutpie.sample(compiled, seed=seed, adaptation=adaptation, **options).posterior

@@ -1,6 +1,7 @@
 """Sparse PCA by the criterion of Zou, Hastie and Tibshirani (2006), sections 3.2 and 3.4."""
 
 import warnings
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from bayespca.data.panel import PanelLike
 from bayespca.display import Displayed, Section
 
 _MOST_ITERATIONS = 2_000
+_LONGEST_CYCLE = 200
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,6 +91,7 @@ def sparse_pca(
     number("tolerance", tolerance, above=0)
 
     loadings = weights = directions = principal_axes(A)[1][:, :k]
+    recent = deque([loadings], _LONGEST_CYCLE)
     for _ in range(_MOST_ITERATIONS):
         targets = zip((A @ directions).T, directions.T, weights.T, penalties, counts, strict=True)
         weights = np.column_stack([_elastic_net(gram, *target) for target in targets])
@@ -99,9 +102,13 @@ def sparse_pca(
                 f"l1={penalties[empty]:g} leaves PC{empty + 1} with no loading. It is in the units of the covariance: "
                 "lower it, or give n_nonzero."
             )
-        previous, loadings = loadings, weights / lengths
-        if np.abs(loadings - previous).max() < tolerance:
+        loadings = weights / lengths
+        if len(repeats := np.flatnonzero(np.abs(np.array(recent) - loadings).max(axis=(1, 2)) < tolerance)):
+            # Fixing a count instead of a penalty can make the rounds go in a circle. Take its best member.
+            circle = [loadings, *list(recent)[repeats[-1] + 1 :]]
+            loadings = max(circle, key=lambda member: adjusted_variance(A, member).sum())
             break
+        recent.append(loadings)
         left, _, right = np.linalg.svd(A @ weights, full_matrices=False)
         directions = left @ right
     else:

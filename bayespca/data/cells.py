@@ -15,6 +15,7 @@ TO_PERCENT = {"percent": 1.0, "decimal": 100.0, "basis_points": 0.01}
 GAPS = {"", ".", "..", "...", "-", "--", "\u2013", "\u2014", "na", "n/a", "n.a.", "n.a", "#n/a", "#n/a n/a", "#nv"}
 GAPS |= {"nd", "nc", "nan", "null", "none", "<na>", "nat"}
 _WRITTEN = re.compile(r"(\()?([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)(-)? ?(?:%|bps?)?(?(1)\))", re.ASCII)
+_GROUPED = re.compile(r"(?<![\d,])[1-9]\d{0,2},\d{3}(?!\d)")
 _STATED = {
     "percent": re.compile(r"per ?cent(?!ile)|prozent|pourcent|(?<![\d.])(?<!\d )%|(?<![a-z])pct(?![a-z])"),
     "basis_points": re.compile(r"(?<![\d.] )(?<![a-z\d])(?:basis[ _]?(?:points?|punkte)|bps?)(?![a-z])"),
@@ -61,11 +62,14 @@ def to_numbers(cells: Array, place: Callable[..., str], parsed: Array | None = N
         index = tuple(np.argwhere(bad)[0])
         cell = cells[index] or math.inf
         raise ValueError(f"{place(*index)} holds {cell!r}, which is not a finite number. Correct or empty that cell.")
-    if "," in text:
-        comma, point = (re.search(rf"\S*\d{mark}\d\S*", text) for mark in (",", r"\."))
-        if comma and point:
+    if "," in text and (grouped := _GROUPED.findall(text)):
+        # Alone, "1,234" is a decimal. Beside "0.5" or "987" it may well be thousands.
+        plain = re.search(r"\S*\d\.\d\S*", text)
+        if plain is None and len(grouped) == text.count(","):
+            plain = re.search(r"(?m)^\s*-?\d{3}\s*$", text)
+        if plain:
             raise ValueError(
-                f"{comma[0]!r} has a comma and {point[0]!r} a point, so the comma could mark decimals or thousands. "
+                f"beside {plain[0].strip()!r}, the comma in {grouped[0]!r} could mark decimals or thousands. "
                 "Save the file with one decimal mark and no thousands separator."
             )
     marks = {"percent": "%" in text or "\uff05" in text, "basis_points": "bp" in text.lower()}

@@ -57,7 +57,7 @@ def pair_dates(dates: pd.DatetimeIndex, horizon: str, frequency: str | None = No
 
 def _by_month(days: Array, sampled: Array, count: int) -> Pairs:
     month = days.astype("datetime64[M]")
-    months, days_left = month.astype(int), ((month + 1).astype(days.dtype) - days).astype(int)
+    months, days_left = month.astype(int), ((month + np.timedelta64(1, "M")).astype(days.dtype) - days).astype(int)
     starts = sampled[np.minimum(np.searchsorted(months[sampled], months[sampled] - count), len(sampled) - 1)]
     # A history that stops on the 3rd has no month-end for that month.
     paired = (months[sampled] - months[starts] == count) & (

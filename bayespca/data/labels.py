@@ -59,6 +59,9 @@ def _years(text: str) -> float | None:
     # "3-5 years" is a band and "1/2 year" a fraction: neither ends in its maturity.
     if not terms or re.search(r"(?<![\d.])\d{1,2}\s*(?:[-/\u2013\u2044]|to)\s*$", text[: terms[0].start()]):
         return None
+    # Series codes such as FZCY50D end in a letter for their frequency, not in a unit.
+    if not (terms[0][2] or terms[0][3]) and text[: terms[0].start()][-1:].isalpha():
+        return None
     parts = [
         (_number(term[1]), per_year)
         for term in terms

@@ -54,6 +54,8 @@ def find_history(grid: Grid, hints: Hints) -> History:
     if transposed and transposed[2] > (found[2] if found else 1):
         grid, found, across = Grid(grid.whole().T), transposed, True
     if found is None:
+        if not any(map(is_number, cells[:: len(cells) // 200 + 1, :20].ravel())):
+            raise NoHistory("it is empty, or has a header and no numbers.")
         raise NoHistory(f"it has no dates down a column or along a row, so it is not a history of curves. {ONE_DATE}")
     table = _Table(grid, found[0], found[1], hints)
     history = table.wide() or table.long()
@@ -84,18 +86,19 @@ def one_value_a_cell(yields: pd.Series) -> pd.DataFrame:
 
 
 def _date_column(cells: Array) -> tuple[int, bool, int] | None:
-    """The column with most dates in a sample of rows, whether they may be serial numbers, and how many it has."""
-    sample = cells[:: len(cells) // 12 + 1]
+    """The column with most dates in a sample of rows, whether they may be serial numbers, and how many differ."""
+    sample = np.vstack([cells[:: len(cells) // 8 + 1], cells[-6:]])
     best, best_score = None, (0, 0)
     wide = cells.shape[1] > 40
     for column in [*range(20), cells.shape[1] - 1] if wide else range(cells.shape[1]):
         named = any(isinstance(cell, str) and _DATE_NAME.search(cell.lower()) for cell in cells[:30, column])
-        # Five-digit numbers are days only under a name that says so.
+        # Five-digit numbers are days only under a name that says so, or in a first column that has no name.
+        named = named or (column == 0 and is_gap(cells[0, 0]))
         dated = [cell for cell in sample[:, column] if not is_gap(cell) and readings(cell, named)]
         # Of two date columns, the one that varies holds the observations and the other the day of the download.
         score = (len(set(dated)), len(dated))
         if score > best_score:
-            best, best_score = (column, named, len(dated)), score
+            best, best_score = (column, named, score[0]), score
     return best
 
 
@@ -186,7 +189,19 @@ class _Table:
                 years = [lb.parse_bare(label) for label in kept] if bare else lb.stated_maturities(kept)
                 present = [maturity for maturity in years if maturity]
                 scored.append((len(set(present)), -len(present), row, labels, years))
-            return max(scored, key=lambda score: score[:3], default=(0, 0, 0, [], []))
+            winner = max(scored, key=lambda score: score[:3], default=(0, 0, 0, [], []))
+            for count, _, _, labels, years in scored if not bare else ():
+                clashes = [
+                    i
+                    for i, (a, b) in enumerate(zip(years, winner[4], strict=True))
+                    if a and b and abs(a / b - 1) > 0.01
+                ]
+                if clashes and count == winner[0] > 1:
+                    raise ValueError(
+                        f"one column is labelled both {labels[clashes[0]]!r} and {winner[3][clashes[0]]!r}, which are "
+                        "different maturities. Remove the header row that is wrong."
+                    )
+            return winner
 
         count, _, row, labels, years = best(texts, bare=False)
         if count < 2:

@@ -221,7 +221,7 @@ def _text_grid(content: bytes, is_key: IsKey) -> Grid:
         rows = list(islice(reader, _HEAD_ROWS)) or [[""]]
         # The first yields must be among the cells, where the header's end is looked for.
         has_yields = sum(is_number(cell) for row in rows[-5:] for cell in row[1:]) >= 5
-        rest = _regular_rows(text[stream.tell() :], separator, rows[-1]) if has_yields else None
+        rest = _regular_rows(text[stream.tell() :], separator, rows[-1]) if has_yields and is_key is _is_date else None
         if rest is None:
             rows += reader
     except csv.Error as error:

@@ -46,7 +46,7 @@ def covariance(fit: Fit, *, residual: str = "model") -> Figure:
         "posterior minus classical": (implied - classical, {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach}),
     }
     for ax, (title, (matrix, colours)) in zip(axes, pictures.items(), strict=True):
-        figure.colorbar(ax.imshow(matrix, **colours), ax=ax, location="bottom", shrink=0.8)
+        figure.colorbar(ax.imshow(matrix, aspect="auto", **colours), ax=ax, location="bottom", shrink=0.8)
         ax.set_xticks(shown, labels, rotation=45, fontsize="small")
         ax.set_yticks(shown, labels, fontsize="small")
         ax.set_title(title)
@@ -60,13 +60,8 @@ def eigenvalues(fit: Fit, *, residual: str = "model", ci_prob: float = CI_PROB) 
     figure, axes = style.panels(k, height=2.4)
     draws, classical = compare.leading(fit, residual)[0], compare.classical_axes(fit)[0]
     for j, (ax, name, summary) in enumerate(zip(axes, component_names(k), summarise(draws, ci_prob), strict=True)):
-        ax.hist(
-            draws[:, j],
-            bins=np.linspace(*np.quantile(draws[:, j], [0, 0.995]), num=41).tolist(),
-            color=BLUE,
-            alpha=0.35,
-            label="posterior",
-        )
+        ends = draws[:, j].min(), np.quantile(draws[:, j], 0.995)
+        ax.hist(draws[:, j], bins=40, range=ends, color=BLUE, alpha=0.35, label="posterior")
         style.whisker(ax, 0, summary[1:], BLUE, f"median and {ci_prob:.0%} interval")
         ax.axvline(classical[j], label="classical", **CLASSICAL)
         ax.set(title=name, xlabel="eigenvalue", yticks=[], ylim=(-0.06 * ax.get_ylim()[1], None))

@@ -38,6 +38,7 @@ def loss_curve(loss: ValueAtRisk) -> Figure:
     curves.set(xlabel="maturity (years)", ylabel="yield (%)")
     parts.barh(loss.contributions.index, loss.contributions["value_at_risk"], color=BLUE)
     parts.set_xlabel("contribution to the value at risk")
+    parts.xaxis.set_major_formatter("{x:,.10g}")
     parts.locator_params(axis="x", nbins=4)
     parts.invert_yaxis()
     return style.legend(figure)

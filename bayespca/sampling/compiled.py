@@ -26,8 +26,9 @@ _EXPAND = types.int64(types.uint64, types.uint64, _DOUBLES, _DOUBLES, types.void
 # Reordering sums lets loops vectorise. NaN and infinity keep their meaning, since they signal a divergence.
 _OPTIONS = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "numpy"}
 
-# Helpers are compiled into, and cached with, the density that calls them.
-helper = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+# Helpers are inlined into, and cached with, the density that calls them. Left as calls, a fresh compile and a cached
+# one use differently optimised copies, and one seed gives different draws.
+helper = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)
 
 
 @cache

@@ -1,0 +1,1 @@
+"""Timings against hand-written rivals, and coverage in simulation. Run with `python -m benchmarks`."""

@@ -1,0 +1,70 @@
+"""The whole `fit` call against the best hand-tuned PyMC, on one posterior: gilts, Normal prior, overlap=1.
+
+Compiling counts and importing does not. A rival's refit reuses its compiled model, which flatters it, since new data
+would make it compile again. Each ratio is against whichever rival did best in that situation.
+"""
+
+import tempfile
+
+import numpy as np
+import nutpie
+
+import bayespca as bp
+from benchmarks import rivals
+from benchmarks.common import gilt_curves, in_new_process, least_ess, timed, verdict
+
+REFITS = 5
+CONTENDERS = {"bayespca": "", "rival, free W": "free", "rival, triangular W": "triangular"}
+
+
+def calls(form, count, default_prior=False):
+    """Seconds and least ESS of this process's first `count` fits."""
+    panel, fit, compiled, found = bp.changes(gilt_curves()), bp.fit, None, []
+    options = {} if default_prior else {"prior": bp.priors.Normal(), "overlap": 1}
+
+    def call(seed):
+        nonlocal compiled
+        if not form:
+            return fit(panel, random_seed=seed, progressbar=False, **options).tree.posterior
+        compiled = compiled or nutpie.compile_pymc_model(rivals.textbook(panel.values, form))
+        return rivals.sample(compiled, seed, "diag" if form == "dense" else "low_rank")
+
+    for seed in range(count):
+        seconds, posterior = timed(call, seed)
+        found.append((seconds, least_ess(posterior)))
+    return found
+
+
+def backtest_seconds():
+    curves, backtest = gilt_curves(), bp.backtest
+    seconds, result = timed(backtest, curves, start=1990, progressbar=False)
+    return seconds / result.forecasts["date"].nunique()
+
+
+def main():
+    results = {}
+    for name, form in CONTENDERS.items():
+        with tempfile.TemporaryDirectory() as cache:
+            empty = {"NUMBA_CACHE_DIR": cache, "PYTENSOR_FLAGS": f"base_compiledir={cache}"}
+            (cold,), _ = in_new_process(calls, form, 1, **empty)
+            (later, *refits), _ = in_new_process(calls, form, 1 + REFITS, **empty)
+        # A rival that sometimes fails to converge is credited with its best ESS throughout.
+        ess = (max if form else np.median)([ess for _, ess in (cold, later, *refits)])
+        results[name] = np.array([cold[0], later[0], np.median([seconds for seconds, _ in refits])]), ess
+        print(
+            f"{name}: {np.round(results[name][0], 3)} s on an empty cache, in a later process, for a refit; ESS {ess:.0f}"
+        )
+    ours, *theirs = (ess / seconds for seconds, ess in results.values())
+    best = np.max(theirs, axis=0)
+    for name, ratio, target in zip(("empty cache", "later process", "refit"), ours / best, (10, 8, 5), strict=True):
+        verdict(f"ESS per second over the best rival, {name}", ratio, target)
+
+    seconds, ess = np.median(in_new_process(calls, "", 1 + REFITS, True)[0][1:], axis=0)
+    verdict("the same, default prior, refit", ess / seconds / best[2], 12, detail=f"{seconds:.3f} s, ESS {ess:.0f}")
+    per_date, _ = in_new_process(backtest_seconds)
+    rival_refit = min(seconds[2] for seconds, _ in list(results.values())[1:])
+    verdict("a backtest date over the rival's refit", per_date / rival_refit, most=0.1, detail=f"{per_date:.3f} s")
+
+    ((seconds, ess),), _ = in_new_process(calls, "dense", 1)
+    detail = f"it took {seconds:.0f} s for ESS {ess:.0f}; on an empty cache we are {ours[0] * seconds / ess:,.0f}x"
+    verdict("ESS per second over the textbook model, later process", ours[1] * seconds / ess, 1000, detail=detail)

@@ -1,0 +1,114 @@
+"""Every public function and command on small, wide and long inputs, and how time and memory grow."""
+
+import io
+import subprocess
+import sys
+import tempfile
+import tracemalloc
+import warnings
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+import bayespca as bp
+from bayespca.cli import app
+from benchmarks.common import DATA, gilt_curves, in_new_process, timed, verdict
+from benchmarks.coverage import monthly_covariance, random_walk
+
+QUIET = {"random_seed": 1, "progressbar": False}
+FILES = {"small": "ecb_wide_pivoted.csv", "wide": "lw_monthly.xlsx", "long": "jgbcme_all.csv"}
+
+
+def drawn(plot, *arguments):
+    plot(*arguments).savefig(io.BytesIO())
+    plt.close("all")
+
+
+def tour(name, folder):
+    """Seconds for each public function. The long input is daily: over 9,000 rows."""
+    times, path, options = {}, DATA / FILES[name], {"frequency": "daily"} if name == "long" else {}
+
+    def step(function, *arguments, label=None, **more):
+        times[label or function.__name__], result = timed(function, *arguments, **more)
+        return result
+
+    curves = step(bp.read_curves, path)
+    step(bp.inspect, path)
+    panel = step(bp.changes, curves, **options)
+    (
+        step(bp.classical_pca, panel),
+        step(bp.ppca, panel),
+        step(bp.sparse_pca, panel, n_nonzero=4),
+        step(bp.build_model, panel),
+    )
+    fit, bolt_on = step(bp.fit, panel, **QUIET), step(bp.fit_bolt_on, panel, scores="student_t", **QUIET)
+    step(bp.fit, panel, label="fit, diagonal noise", noise="diagonal", **QUIET)
+    step(bp.fit, panel, label="fit, Smooth", prior=bp.priors.Smooth(), **QUIET)
+    step(bp.fit, panel, label="fit, a view", views=[bp.views.Volatility(10, 90, give_or_take=20)], **QUIET)
+    step(bp.identify, fit.draws("W")), step(repr, fit), step(fit.covariance, draws=50)
+    for method in (fit.compare, fit.summary, fit.scores, fit.reconstruct, fit.tails, fit.add_log_likelihood):
+        step(method)
+    step(fit.compare, "observed", label="compare, observed residual"), step(bp.compare_tracks, fit, bolt_on)
+    step(fit.save, folder / "fit.nc"), step(bp.load, folder / "fit.nc")
+    step(bp.held_out, {"latent": fit, "bolt-on": bolt_on}, maturities=[2, 5, 10])
+    risk, flows = step(bp.risk_model, fit), pd.Series(-1.0, np.linspace(1, 10, 109))
+    step(risk.scenarios), step(risk.stresses), step(risk.value_at_risk, flows), step(risk.hedge, flows)
+    step(bp.sensitivity, curves, random_seed=1, **options)
+    step(bp.backtest, curves, label="backtest, 12 dates", start=2016, end=2016, progressbar=False, **options)
+    for plot in (
+        "loadings",
+        "covariance",
+        "eigenvalues",
+        "scores",
+        "identification",
+        "butterflies",
+        "prior_predictive",
+    ):
+        step(drawn, getattr(bp.plots, plot), fit, label=f"plots.{plot}")
+    return times
+
+
+def commands(name, folder):
+    path = DATA / FILES[name]
+    calls = {
+        "--help": [],
+        "inspect": [path],
+        "run": [path, "--out", folder / f"run-{name}"],
+        "backtest": [path, "--start", "2016", "--end", "2016", "--out", folder / f"backtest-{name}"],
+    }
+    command = [Path(sys.executable).with_name("bayespca")]
+    return {
+        f"$ bayespca {verb}": timed(subprocess.run, [*command, verb, *rest], capture_output=True, check=True)[0]
+        for verb, rest in calls.items()
+    }
+
+
+def wide_run():
+    with tempfile.TemporaryDirectory() as folder:
+        assert not app(["run", str(DATA / FILES["wide"]), "--out", folder], standalone_mode=False)
+
+
+def main_job(curves, folder):
+    bp.run({"risk": {"sensitivity": False}}, curves, progressbar=False).write(folder, overwrite=True)
+
+
+def main():
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        tour("small", folder)
+        print(pd.DataFrame({size: tour(size, folder) | commands(size, folder) for size in FILES}).round(2).to_string())
+        verdict("GB for a whole run on 360 maturities", in_new_process(wide_run)[1], most=1.5)
+        truth, costs = monthly_covariance(bp.changes(gilt_curves()).maturities), []
+        for years in (49, 490):
+            curves = random_walk(truth, years, 0)
+            main_job(curves, folder)
+            seconds, _ = timed(main_job, curves, folder)
+            tracemalloc.start()
+            main_job(curves, folder)
+            costs.append((seconds, tracemalloc.get_traced_memory()[1]))
+            tracemalloc.stop()
+        for what, growth in zip(("time", "memory"), np.divide(costs[1], costs[0]), strict=True):
+            verdict(f"growth in {what} for ten times the rows, fit to report", growth, most=10)

@@ -1,0 +1,135 @@
+"""The two forms of the density against each other, and the readable one against SciPy."""
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import stats
+
+import bayespca as bp
+from bayespca.model.prior_draws import prior_draws
+from bayespca.model.problem import ARD_SHAPE, Problem
+from bayespca.model.settings import Settings
+from bayespca.priors import ARD, Neutral, Normal, Smooth
+from bayespca.sampling.bolt_on import BoltOnTarget
+from bayespca.sampling.latent import LatentTarget
+
+
+def slope(function, x, step=1e-5):
+    return np.array([(function(x + step * unit) - function(x - step * unit)) / (2 * step) for unit in np.eye(len(x))])
+
+
+def problem_of(panel, **options):
+    return Problem.of(
+        panel, Settings(**{"track": "latent", "n_components": 3, "prior": Neutral(), "noise": "isotropic"} | options)
+    )
+
+
+@pytest.mark.parametrize(("data", "noise"), [("panel", "isotropic"), ("ragged", "isotropic"), ("ragged", "diagonal")])
+def test_the_likelihood_is_scipys_row_by_row(request, data, noise):
+    panel, rng = request.getfixturevalue(data), np.random.default_rng(0)
+    W, sigma = rng.normal(size=(8, 3)), rng.uniform(0.1, 1, 8 if noise == "diagonal" else ())
+    C = W @ W.T + np.eye(8) * sigma**2
+    masks = ~np.isnan(panel.values)
+
+    def dense(scale):
+        rows = zip(scale * panel.values, masks, strict=True)
+        return np.array([stats.multivariate_normal(cov=C[np.ix_(seen, seen)]).logpdf(row[seen]) for row, seen in rows])
+
+    for overlap, expected in ((1, dense(1)), (None, 36 / 289 * dense(np.sqrt(444 / 433)))):
+        model = bp.build_model(panel, noise=noise, overlap=overlap)
+        (found,) = model.compile_logp(model["changes"], sum=False)({"W": W, "sigma_log__": np.log(sigma)})
+        np.testing.assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize(
+    ("data", "options"),
+    [
+        ("panel", {}),
+        ("panel", {"prior": Normal(w_scale=0.3, sigma_scale=0.05), "n_components": 2}),
+        ("panel", {"prior": Smooth(), "noise": "diagonal", "views": "figures"}),
+        ("ragged", {"prior": Normal(), "views": "history"}),
+        ("panel", {"views": "history"}),
+        ("panel", {"prior": ARD()}),
+        ("noise", {"prior": ARD(), "n_components": 2}),
+    ],
+)
+def test_the_fast_density_and_gradient_are_build_models(request, curves, data, options):
+    rng = np.random.default_rng(0)
+    if data == "noise":
+        panel = bp.classical_pca(rng.normal(size=(99, 1)) + 0.3 * rng.normal(size=(99, 5))).panel
+    else:
+        panel = request.getfixturevalue(data)
+    views = {
+        "figures": [bp.views.Volatility(10, 150), bp.views.Correlation(2, 10, 0.6), bp.views.Stress(5, -300)],
+        "history": [bp.views.History(bp.changes(curves, start="2000"), 10)],
+    }
+    options = options | {"views": views.get(options.get("views"), ())}
+    problem = problem_of(panel, **options)
+    target, model = LatentTarget.of(problem), bp.build_model(panel, **options)
+    logp, size, k = model.compile_logp(), problem.size, problem.k
+
+    def readable(position):
+        """build_model's density, with the Jacobian worked out from W and the chart's definition."""
+        (W,), (sigma,) = target.parameters(position[None])
+        point = {"W": W, "sigma_log__": np.log(sigma if problem.noise == "diagonal" else sigma[0])}
+        if not isinstance(problem.prior, ARD):
+            diagonal = np.diag(problem.evidence.axes.T @ W)
+            return logp(point) + (size - np.arange(k)) @ np.log(diagonal)
+        live = problem.evidence.supported(k)
+        theta = target.centre + target.scale * (target.mixing @ position)
+        # A live column's variance is integrated out, so any value will do if its conditional density is removed.
+        variance = np.append(np.ones(live), np.exp(2 * theta[k * size : -1]))
+        given = stats.invgamma(ARD_SHAPE + size / 2, scale=problem.w_scale**2 + (W[:, :live] ** 2).sum(axis=0) / 2)
+        point["ard_variance_log__"] = np.log(variance)
+        return logp(point) - given.logpdf(1).sum() + size / 2 * np.log(variance).sum()
+
+    positions = rng.normal(size=(4, target.density.size))
+    offsets = [target.density(position)[0] - readable(position) for position in positions]
+    np.testing.assert_allclose(offsets, offsets[0], rtol=0, atol=1e-7)
+    np.testing.assert_allclose(target.density(positions[0])[1], slope(readable, positions[0]), rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("student", [False, True])
+def test_the_bolt_on_density_is_scipys(student):
+    rng = np.random.default_rng(0)
+    scores = rng.standard_t(5, (70, 2)) * [3, 0.5]
+    target = BoltOnTarget(scores, 20, student, 1.5, 22)
+
+    def dense(position):
+        found = target.parameters(position[None])
+        sd, df = found["score_sd"][0], found.get("df", [1e12])[0]
+        total = 20 * stats.t.logpdf(scores, df, scale=sd * np.sqrt(1 - 2 / df)).mean(axis=0).sum()
+        total += (stats.halfcauchy.logpdf(sd, scale=1.5) + np.log(sd)).sum()
+        return total + ((stats.gamma.logpdf(df - 2, 2, scale=10) + np.log(df - 2)).sum() if student else 0)
+
+    positions = rng.normal(size=(4, target.density.size))
+    offsets = [target.density(position)[0] - dense(position) for position in positions]
+    np.testing.assert_allclose(offsets, offsets[0], rtol=0, atol=1e-7)
+    np.testing.assert_allclose(target.density(positions[0])[1], slope(dense, positions[0]), atol=1e-6)
+
+
+def test_with_one_component_the_neutral_prior_is_a_half_cauchy_length(panel):
+    problem = problem_of(panel, n_components=1, prior=Neutral(w_scale=2))
+    W, _ = prior_draws(problem, 4000, np.random.default_rng(0))
+    assert stats.kstest(np.linalg.norm(W[..., 0], axis=1), stats.halfcauchy(scale=2).cdf).pvalue > 0.01
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("noise", ["isotropic", "diagonal"])
+def test_the_model_is_an_ordinary_pymc_model(curves, noise):
+    panel = bp.changes(curves, maturities=[1, 3, 5, 10], start="2005")
+    fit = bp.fit(panel, n_components=2, noise=noise, random_seed=1, progressbar=False)
+    with bp.build_model(panel, n_components=2, noise=noise) as model:
+        assert "changes" in pm.model_to_graphviz(model).source
+        prior = pm.sample_prior_predictive(20, random_seed=1)
+        assert prior.prior_predictive["changes"].shape == (1, 20, 168, 4)
+        thinned = fit.idata.isel(draw=slice(100), missing_dims="ignore").posterior.to_dataset()
+        simulated = pm.sample_posterior_predictive(thinned, random_seed=1, progressbar=False).posterior_predictive
+        variances = np.diag(fit.covariance().mean(("chain", "draw")))
+        np.testing.assert_allclose(simulated["changes"].var(("chain", "draw", "date")), variances, rtol=0.08)
+        if noise == "isotropic":
+            pm.Deterministic("total", (model["W"] ** 2).sum() + 4 * model["sigma"] ** 2)
+            own = pm.sample(500, chains=2, random_seed=1, progressbar=False, nuts={"adaptation": "low_rank"}).posterior
+            assert own["total"].median() == pytest.approx(fit.covariance().values.trace(0, 2, 3).mean(), rel=0.12)
+            ours, theirs = bp.identify(own["W"]).median(("chain", "draw")), np.median(fit.draws("loadings"), axis=0)
+            np.testing.assert_allclose(ours, theirs, atol=0.05)

@@ -1,0 +1,205 @@
+import warnings
+from pathlib import Path
+
+import arviz as az
+import h5py
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import signal, stats
+from truth import MATURITIES, factor_covariance, fit, random_walk, rows_with, smooth_covariance
+
+import bayespca as bp
+from bayespca.posterior.convergence import convergence
+from bayespca.posterior.covariances import Covariances
+from bayespca.posterior.diagnostics import diagnose
+from bayespca.posterior.intervals import mean_error
+from bayespca.selection import purged
+
+
+@given(st.integers(0, 100), st.sampled_from([-0.5, 0, 0.6, 0.95]), st.sampled_from([0, 1]), st.sampled_from([200, 333]))
+def test_convergence_statistics_are_arvizs(seed, memory, offset, draws):
+    values = signal.lfilter([1], [1, -memory], np.random.default_rng(seed).standard_t(3, (4, draws, 2)), axis=1)
+    values[0] += offset
+    tree = az.from_dict({"posterior": {"x": values}})
+    r_hat, bulk, tail = convergence(values).T
+    np.testing.assert_allclose(r_hat, az.rhat(tree)["x"], rtol=3e-4)
+    np.testing.assert_allclose(bulk, az.ess(tree)["x"], rtol=0.02)
+    np.testing.assert_allclose(tail, az.ess(tree, method="tail", prob=(0.05, 0.95))["x"], rtol=0.1)
+
+
+def test_a_stuck_chain_or_a_divergence_fails(example_fit):
+    draws = {name: values.values.copy() for name, values in example_fit.idata.posterior.items()}
+    diverging = np.zeros((4, 1000), bool)
+    assert diagnose(draws, diverging, example_fit.panel, None, ()).ok
+    draws["eigenvalues"][0], diverging[1, 5] = draws["eigenvalues"][0, 0], True
+    problems = " ".join(diagnose(draws, diverging, example_fit.panel, None, ()).problems)
+    assert "1 of 4000 draws diverged" in problems and "chains disagree" in problems
+
+
+@pytest.mark.parametrize("residual", ["model", "observed"])
+def test_the_comparison_summarises_the_dense_draws(example_fit, residual):
+    found, C = example_fit.compare(residual, ci_prob=0.8), example_fit.covariance(residual).values.reshape(-1, 8, 8)
+    A, sd = np.cov(example_fit.panel.values.T), np.sqrt(C.diagonal(0, 1, 2))
+    eigenvalues, vectors = np.linalg.eigh(C)
+    np.testing.assert_allclose(found["classical"], A)
+    np.testing.assert_allclose(found["mean"], C.mean(axis=0))
+    np.testing.assert_allclose(found["mean"], example_fit.covariances(residual).mean())
+    np.testing.assert_allclose([found["lower"], found["upper"]], np.quantile(C, [0.1, 0.9], axis=0))
+    butterfly = np.array([0, 0, 0, -1, 0, 2, 0, -1])
+    expected = {
+        "volatility": sd,
+        "correlation": C / sd[:, None] / sd[..., None],
+        "eigenvalues": eigenvalues[:, :-4:-1],
+        "explained_variance_ratio": eigenvalues[:, :-4:-1] / eigenvalues.sum(axis=1, keepdims=True),
+        "angle": np.degrees(np.arccos(abs((vectors * np.linalg.eigh(A)[1]).sum(axis=1))))[:, :-4:-1],
+        "position_sd": np.sqrt(butterfly @ C @ butterfly),
+    }
+    for name, draws in expected.items():
+        upper = found.sel(position="2Y/5Y/10Y butterfly", statistic="upper")[name]
+        np.testing.assert_allclose(upper, np.quantile(draws, 0.9, axis=0), rtol=1e-6)
+    np.testing.assert_allclose(found["misfit"], A - bp.ppca(covariance=A).covariance, atol=1e-12)
+
+
+def test_the_observed_residual_is_the_dense_sandwich(example_fit):
+    spectrum, U = np.linalg.eigh(example_fit.panel.second_moment)
+    g = example_fit.covariances("observed").noise[:, 0]
+    own, adjusted = (example_fit.covariance(residual).values.reshape(-1, 8, 8) for residual in ("model", "observed"))
+    for index in (0, 1234):
+        gains = np.append(g[index] * np.sqrt(spectrum[:5]) / example_fit.draws("sigma")[index], np.ones(3))
+        T = U * gains @ U.T
+        np.testing.assert_allclose(adjusted[index], T @ own[index] @ T)
+    degrees = example_fit.panel.effective_rows - 3
+    assert stats.kstest(degrees / g**2, stats.chi2(degrees).cdf).pvalue > 0.01
+
+
+@pytest.mark.parametrize("noise", ["isotropic", "diagonal"])
+def test_the_gilts_butterfly(gilts, noise):
+    found = fit(gilts, noise=noise)
+    own, adjusted = (found.compare(residual).sel(position="9Y/10Y/11Y butterfly") for residual in ("model", "observed"))
+    assert 100 * adjusted["position_sd"].sel(statistic="median").item() == pytest.approx(1.55, rel=0.1)
+    assert own["misstated"] and not adjusted["misstated"] and "overstates" in own.attrs["findings"]
+
+
+def test_the_observed_residual_with_a_ragged_long_end():
+    truth, ratios = 12 * smooth_covariance(), []
+    weights = np.vstack([np.diff(np.eye(12), 2, axis=0)[-4:], np.diff(np.eye(12), axis=0)[-3:]])
+    for seed in range(6):
+        curves = random_walk(smooth_covariance(), 55, seed)
+        curves.iloc[:240, -3:] = curves.iloc[:480, -1] = np.nan
+        draws = fit(bp.changes(curves, maturities="all")).covariances("observed")
+        ratios.append(np.median(draws.deviations(weights), axis=0) / np.sqrt(np.diag(weights @ truth @ weights.T)))
+    np.testing.assert_allclose(np.median(ratios, axis=0), 1, atol=0.25)
+
+
+def test_leading_eigenvalues_of_wide_draws_are_numpys():
+    rng = np.random.default_rng(0)
+    for noise in (0.1, 5):
+        draws = Covariances(
+            rng.normal(size=(60, 2)) + 0.1 * rng.normal(size=(9, 60, 2)), 2, noise * rng.random((9, 60))
+        )
+        np.testing.assert_allclose(draws.leading()[0], np.linalg.eigvalsh(draws.dense())[:, :-3:-1], rtol=1e-8)
+
+
+def test_scores_and_missing_changes_cover_the_truth():
+    rng, (spectrum, U) = np.random.default_rng(0), np.linalg.eigh(factor_covariance(noise=0))
+    W, z = bp.identify(U[:, -3:] * np.sqrt(spectrum[-3:])), rng.normal(size=(3000, 3))
+    z = np.linalg.qr(z - z.mean(axis=0))[0] * np.sqrt(3000)
+    rows = pd.DataFrame(z @ W.T + 0.03 * rng.normal(size=(3000, 12)) + 0.1, columns=MATURITIES)
+    gappy = rows.copy()
+    gappy.iloc[:1000, -3:] = np.nan
+    found = fit(gappy)
+    scores, missing = found.scores(), found.missing()
+    assert ((scores["lower"] < z) & (z < scores["upper"])).mean() == pytest.approx(0.91, abs=0.04)
+    assert rows.stack()[missing.index].between(missing["lower"], missing["upper"]).mean() == pytest.approx(
+        0.9, abs=0.03
+    )
+    assert (found.reconstruct().values - z @ W.T - 0.1).std() < 0.02
+    entry = found.compare().sel(maturity=1, maturity_other=25)
+    assert (entry["rows"], entry["first_row"], entry["last_row"]) == (2000, 1000, 2999)
+
+
+def test_arviz_works_on_a_fit(panel, ragged, bolt_on):
+    for found in (fit(panel, overlap=1), fit(ragged, overlap=1)):
+        assert len(az.summary(found.idata, var_names="eigenvalues")) == 3
+        for plot in (az.plot_trace, az.plot_rank):
+            assert plot(found.idata, var_names=["eigenvalues", "sigma"]).viz["figure"].item().axes
+        assert az.plot_energy(found.idata).viz["figure"].item().axes
+        assert az.plot_ppc_dist(found.idata).viz["figure"].item().axes
+        plt.close("all")
+        terms, C = found.add_log_likelihood().log_likelihood["changes"], found.covariance().values[1, 7]
+        seen = ~np.isnan(row := found.panel.values[5])
+        assert terms[1, 7, 5] == pytest.approx(stats.multivariate_normal(cov=C[np.ix_(seen, seen)]).logpdf(row[seen]))
+        with warnings.catch_warnings(action="ignore"):
+            assert 15 < az.loo(found.idata).p < 80
+    with pytest.warns(UserWarning, match="leaving one out leaks"):
+        assert bolt_on.add_log_likelihood().log_likelihood["changes"].shape == (4, 1000, 444)
+
+
+def test_the_tracks_side_by_side(example_fit, bolt_on):
+    table = bp.compare_tracks(example_fit, bolt_on)
+    width = table.xs("upper", axis=1, level=1) - table.xs("lower", axis=1, level=1)
+    fixed = width.index.str.contains("degrees|hedged")
+    np.testing.assert_allclose(width.loc[fixed, "bolt_on"], 0, atol=1e-5)
+    assert (width["latent"] > 0.03).all() and (width.loc[~fixed, "bolt_on"] > 0.03).all()
+
+
+def test_held_out_blocks_share_no_month_with_the_rest(panel, example_fit, bolt_on):
+    assert sorted(set(range(444)) - set(purged(panel.spans, np.arange(100, 150)))) == list(range(89, 161))
+    table = bp.held_out({"classical": example_fit.classical, "t": bolt_on, "latent": example_fit}, folds=2)
+    rows, total = (panel.data + panel.mean).values, 0
+    for seen, unseen in ((rows[233:], rows[:222]), (rows[:211], rows[222:])):
+        total += stats.multivariate_normal(seen.mean(axis=0), np.cov(seen.T)).logpdf(unseen).sum()
+    assert table.at["classical", "log_score"] == pytest.approx(total / 444)
+    assert np.isfinite(table).all().all()
+
+
+def test_the_error_of_a_mean_allows_for_overlap():
+    series = np.lib.stride_tricks.sliding_window_view(np.random.default_rng(0).normal(size=(400, 411)), 12, 1).sum(
+        axis=2
+    )
+    assert np.mean([mean_error(row, 12) for row in series]) == pytest.approx(series.mean(axis=1).std(), rel=0.15)
+
+
+def test_the_tail_check_sees_a_jump():
+    walks = [random_walk(factor_covariance(), 40, seed) for seed in range(20)]
+    chances = np.array([fit(bp.changes(walk), chains=2).tails()["p_value"] for walk in walks])
+    assert (chances < 0.05).mean() < 0.1 and chances.mean() == pytest.approx(0.5, abs=0.1)
+    curves = walks[1]
+    curves.iloc[200:] += 8
+    assert fit(bp.changes(curves)).tails().at[("10Y", "kurtosis"), "p_value"] < 0.01
+
+
+def test_a_bare_matrix_with_any_labels_survives_saving(tmp_path):
+    rows = pd.DataFrame(
+        rows_with([9, 3, 0.1, 0.1], 90, 0), pd.period_range("2000", periods=90, freq="M"), ["a/b", 2, ("c", 1), "é"]
+    )
+    found = fit(rows, n_components=2)
+    found.save(tmp_path / "bare.nc")
+    assert bp.load(tmp_path / "bare.nc").summary().equals(found.summary())
+
+
+def test_saving_is_atomic_and_versioned(example_fit, tmp_path, monkeypatch):
+    example_fit.save(path := tmp_path / "fit.nc")
+    assert az.from_netcdf(path).posterior["W"].shape == (4, 1000, 8, 3) and "nutpie" in bp.load(path).versions
+    before = path.read_bytes()
+
+    def crash(self, target, **options):
+        Path(target).write_text("half")
+        raise OSError("disk full")
+
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", crash)
+    with pytest.raises(OSError, match="disk full"):
+        example_fit.save(path)
+    assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == before
+    (newer := tmp_path / "newer.nc").write_bytes(before)
+    with h5py.File(newer, "r+") as file:
+        file.attrs["bayespca_format"] = 99
+    with pytest.raises(ValueError, match="format 99.*Upgrade"):
+        bp.load(newer)
+    with pytest.raises(ValueError, match="cannot be opened as a saved fit"):
+        bp.load(__file__)

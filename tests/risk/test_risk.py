@@ -1,0 +1,188 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, stats
+from truth import fit
+
+import bayespca as bp
+from bayespca.posterior.positions import hedged
+
+Z = stats.norm.ppf(0.995)
+FLOWS = pd.Series(np.linspace(-900, 300, 40), np.linspace(0.25, 10, 40))
+
+
+@pytest.fixture(scope="module")
+def risk(example_fit):
+    return bp.risk_model(example_fit)
+
+
+def present_values(flows, yields, maturities, compounding="continuous", interpolation="linear"):
+    t = flows.index.to_numpy()
+    if interpolation == "linear":
+        rates = np.array([np.interp(t, maturities, row) for row in np.atleast_2d(yields)]) / 100
+    else:
+        rates = np.array([np.interp(t, maturities, row * maturities) / t for row in np.atleast_2d(yields)]) / 100
+    m = {"continuous": None, "annual": 1, "semiannual": 2}[compounding]
+    return (np.exp(-rates * t) if m is None else (1 + rates / m) ** (-m * t)) @ flows.to_numpy()
+
+
+def test_gilt_scenarios_keep_the_observed_risk(gilt_fit, gilts):
+    risk = bp.risk_model(gilt_fit)
+    moves = 100 * (risk.scenarios().to_pandas() - gilts.latest)
+    assert moves[10].std() == pytest.approx(119, rel=0.05) and abs(moves[10].mean()) < 1.5
+    assert (2 * moves[10] - moves[9] - moves[11]).std() == pytest.approx(1.55, rel=0.1)
+    hedges = gilts.columns([2, 5, 10])
+    books = np.array([hedged(gilt_fit.classical.components.values, i, hedges) for i in range(30) if i not in hedges])
+    np.testing.assert_allclose((moves @ books.T).std(), 100 * (gilts.values @ books.T).std(axis=0, ddof=1), rtol=0.15)
+    assert "observed residual" in repr(risk)
+
+
+@pytest.mark.parametrize("residual", ["model", "observed"])
+def test_scenarios_have_the_posterior_mean_covariance(example_fit, residual):
+    scenarios = bp.risk_model(example_fit, residual=residual, mean=0.5).scenarios(
+        base := pd.Series(3.0, example_fit.panel.maturities)
+    )
+    truth = example_fit.covariance(residual).mean(("chain", "draw")).values
+    whitened = np.linalg.solve(np.linalg.cholesky(truth), (scenarios.values - base.to_numpy() - 0.5).T)
+    np.testing.assert_allclose(whitened @ whitened.T / 100_000, np.eye(8), atol=0.02)
+
+
+def test_a_classical_model_is_a_or_its_components(example_fit):
+    pca = example_fit.classical
+    np.testing.assert_allclose(np.cov(bp.risk_model(pca, random_seed=1).scenarios().T), pca.covariance, rtol=0.02)
+    assert np.linalg.matrix_rank(np.cov(bp.risk_model(pca, residual="model").scenarios(n=99).T), tol=1e-9) == 3
+    stresses = bp.risk_model(pca).stresses()
+    by_hand = 100 * Z * pca.components * np.sqrt(pca.eigenvalues)
+    for statistic in ("classical", "predictive"):
+        np.testing.assert_allclose(
+            stresses["by_component"].sel(direction="down", statistic=statistic).T, -by_hand, rtol=1e-6
+        )
+
+
+@pytest.mark.parametrize("kind", ["absolute", "log", "student_t"])
+def test_stresses_are_quantiles_of_the_scenarios(curves, example_fit, bolt_on, kind):
+    result = {"absolute": example_fit, "student_t": bolt_on}.get(kind) or fit(
+        bp.changes(curves, transform="log", end=2007)
+    )
+    risk, base = bp.risk_model(result), curves.loc["2005-06-30"]
+    scenarios, found = risk.scenarios(base, n=400_000), risk.stresses(base, level=0.99)["by_maturity"]
+    expected = 100 * (np.quantile(scenarios, [0.99, 0.01], axis=0) - base.to_numpy())
+    np.testing.assert_allclose(found.sel(statistic="predictive"), expected, rtol=0.015)
+    assert (found.sel(statistic=["lower", "predictive", "upper"]).diff("statistic") > 0).all()
+    assert kind != "log" or scenarios.min() > 0
+
+
+def test_a_linear_position_matches_the_closed_form(risk, example_fit):
+    book, weights = bp.KeyRates({2: 300, 10: -500}), np.array([0, 0, 0, 300, 0, 0, 0, -500]) * 100
+    sd = np.sqrt(weights @ example_fit.classical.covariance.values @ weights)
+    found = bp.risk_model(example_fit.classical, random_seed=1).value_at_risk(book, n=1_000_000).table
+    closed_form = np.array([Z, stats.norm.pdf(Z) / 0.005]) * sd
+    assert (abs(found["estimate"] - closed_form) < 3 * found["monte_carlo_error"]).all()
+    np.testing.assert_allclose(found["estimate"], closed_form, rtol=0.005)
+
+    sds = np.sqrt(weights @ example_fit.covariance("observed").values @ weights).ravel()
+    found = risk.value_at_risk(book, n=1_000_000).table.loc["value_at_risk"]
+    mixture = optimize.brentq(lambda loss: stats.norm.sf(loss / sds).mean() - 0.005, 0, 10 * sd)
+    np.testing.assert_allclose(found.iloc[:3], [mixture, *Z * np.quantile(sds, [0.05, 0.95])], rtol=0.006)
+
+
+def test_the_monte_carlo_error_is_the_spread_over_seeds(example_fit):
+    tables = np.array(
+        [bp.risk_model(example_fit, random_seed=seed).value_at_risk(FLOWS, n=20_000).table for seed in range(60)]
+    )
+    np.testing.assert_allclose(tables[..., 3].mean(axis=0), tables[..., 0].std(axis=0), rtol=0.3)
+
+
+@pytest.mark.parametrize(
+    "conventions", [{}, {"compounding": "annual"}, {"compounding": "semiannual", "interpolation": "flat_forward"}]
+)
+def test_value_at_risk_is_full_revaluation(risk, conventions):
+    maturities, found = risk.panel.maturities, risk.value_at_risk(FLOWS, n=20_000, **conventions)
+    today = present_values(FLOWS, risk.panel.latest, maturities, **conventions).item()
+    losses = np.sort(today - present_values(FLOWS, risk.scenarios(n=20_000).values, maturities, **conventions))
+    assert found.present_value == pytest.approx(today)
+    assert (found.value_at_risk, found.expected_shortfall) == pytest.approx(
+        (losses[-101:-99].mean(), losses[-100:].mean())
+    )
+    np.testing.assert_allclose(found.contributions.sum(), found.table["estimate"])
+    assert today - present_values(FLOWS, found.curve["stressed"], maturities, **conventions) == pytest.approx(
+        found.value_at_risk
+    )
+    assert "appear to be par yields" in found.notes[-1]
+
+
+def test_the_interval_of_a_convex_book_matches_nested_simulation(risk, example_fit):
+    flows, rng, maturities = (
+        pd.Series({1.0: 2.2e3, 5.0: -2.1e3, 10.0: 1e3}) * -1,
+        np.random.default_rng(0),
+        risk.panel.maturities,
+    )
+    base, columns = risk.panel.latest.to_numpy(), risk.panel.columns(flows.index)
+    normals, quantiles = rng.normal(size=(40_000, 3)), []
+    for C in example_fit.covariance("observed", maturities=flows.index, draws=100).values.reshape(-1, 3, 3):
+        values = np.exp(-(base[columns] + normals @ np.linalg.cholesky(C).T) / 100 * flows.index.to_numpy()) @ flows
+        quantiles.append(present_values(flows, base, maturities).item() - np.quantile(values, 0.005))
+    found = risk.value_at_risk(flows, n=400_000).table.loc["value_at_risk", ["lower", "upper"]]
+    np.testing.assert_allclose(found, np.quantile(quantiles, [0.05, 0.95]), rtol=0.05)
+
+
+def test_contributions_of_a_linear_position_are_shares_of_variance(example_fit):
+    pca, weights = example_fit.classical, np.array([0, 0, 0, -1, 0, 2, 0, -1])
+    found = bp.risk_model(pca, random_seed=1).value_at_risk(bp.KeyRates({2: -1, 5: 2, 10: -1}), n=1_000_000)
+    shares = (
+        (weights @ pca.components.values) ** 2 * pca.eigenvalues.values / (weights @ pca.covariance.values @ weights)
+    )
+    np.testing.assert_allclose(
+        found.contributions["expected_shortfall"] / found.expected_shortfall, [*shares, 1 - shares.sum()], atol=0.03
+    )
+
+
+def test_cash_flows_beyond_the_curve_need_an_extrapolation(risk):
+    base = risk.panel.latest / 100
+    for years in (0.1, 30):
+        with pytest.raises(
+            ValueError, match=f"beyond the modelled maturities, 0.25 to 10 years: {years}.*extrapolation"
+        ):
+            risk.value_at_risk({years: 1})
+    forward = (10 * base[10] - 7 * base[7]) / 3
+    for extrapolation, exponent in (("flat", 30 * base[10]), ("flat_forward", 10 * base[10] + 20 * forward)):
+        found = risk.value_at_risk({0: 5, 30: 1}, extrapolation=extrapolation, n=4000)
+        assert found.present_value == pytest.approx(5 + np.exp(-exponent))
+
+
+def test_hedge_ratios(risk, example_fit):
+    rows, book = example_fit.panel.data.to_pandas(), bp.KeyRates({7: -100})
+    found = risk.hedge(book)
+    np.testing.assert_allclose(found.ratios["classical"], 100 * np.linalg.lstsq(rows[[2, 5, 10]], rows[7])[0])
+    assert found.ratios["classical"].between(found.ratios["lower"], found.ratios["upper"]).all()
+    left = 100 * (rows[[2, 5, 10]] @ found.ratios["classical"] - 100 * rows[7]).std()
+    assert found.deviation.at["hedged", "median"] == pytest.approx(left, rel=0.1)
+    neutral = risk.hedge(book, instruments=[1, 3, 10], method="components").ratios["classical"]
+    components = example_fit.classical.components.to_pandas()
+    np.testing.assert_allclose(neutral @ components.loc[neutral.index], 100 * components.loc[7])
+
+
+def test_bad_requests(risk, example_fit, ragged):
+    for request, message in [
+        (lambda: bp.risk_model(bp.classical_pca(example_fit.panel.values)), "needs maturities"),
+        (lambda: bp.risk_model(bp.classical_pca(ragged)), "With gaps"),
+        (lambda: bp.risk_model(example_fit, residual="flat"), "unknown"),
+        (lambda: risk.scenarios(pd.Series({1: 2.0})), "no yield at 0.25"),
+        (lambda: risk.scenarios(n=10**9), "n must be"),
+        (lambda: risk.stresses(level=99.5), "level must be"),
+        (lambda: risk.value_at_risk(FLOWS, n=100), "Use n=4000"),
+        (lambda: risk.value_at_risk({1: np.nan}), "at 1 years are missing"),
+        (lambda: risk.value_at_risk({1: "x"}), "all numbers"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            request()
+
+
+def test_on_the_gilts_window_and_transform_outweigh_parameters(gilt_curves, gilt_fit):
+    table = bp.sensitivity(gilt_curves, random_seed=1)
+    baseline = table.iloc[0]
+    assert baseline["up"] == bp.risk_model(gilt_fit).stresses()["by_maturity"].sel(maturity=10)[0, 1]
+    moved = (table[["up", "down"]] - baseline[["up", "down"]].astype(float)).abs().max(axis=1).groupby("choice").max()
+    doubt = (baseline["up_upper"] - baseline["up_lower"]) / 2
+    assert min(moved["window"], moved["transform"]) > 2 * doubt and max(moved["prior"], moved["k"]) < doubt
+    assert "no log change" in table.at[("transform", "log"), "note"]
