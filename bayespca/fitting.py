@@ -122,12 +122,12 @@ def _latent(panel: Panel, settings: Settings, progressbar: bool) -> Fit:
     else:
         sampler = partial(_sample_built_in, LatentTarget.of(problem))
     tries = _FREE_W_TRIES if callable(problem.prior) or isinstance(problem.prior, ARD) else _TRIES
-    result = _sample_until_sound(sampler, tries, panel, problem.evidence, settings, dims, progressbar)
+    groups, diagnosis = _sample_until_sound(sampler, tries, panel, problem.evidence, settings, dims, progressbar)
     if settings.views:
         alone = refit(replace(settings, views=()), panel)
         figures = judgement.measure(settings.views, panel, alone.covariances())
-        result.tree["without_views"] = xr.Dataset({"figures": (("sample", "figure"), figures)})
-    return result
+        groups["without_views"] = xr.Dataset({"figures": (("sample", "figure"), figures)})
+    return Fit(groups, panel, settings, diagnosis)
 
 
 def _bolt_on(panel: Panel, settings: Settings, progressbar: bool) -> Fit:
@@ -151,7 +151,8 @@ def _bolt_on(panel: Panel, settings: Settings, progressbar: bool) -> Fit:
         fixed = np.broadcast_to(axes, loadings.shape)
         return found | {"loadings": loadings, "components": fixed, "eigenvalues": found["score_sd"] ** 2}, statistics
 
-    return _sample_until_sound(sampler, _TRIES, panel, None, settings, {}, progressbar)
+    groups, diagnosis = _sample_until_sound(sampler, _TRIES, panel, None, settings, {}, progressbar)
+    return Fit(groups, panel, settings, diagnosis)
 
 
 def _announced(result: Fit) -> Fit:
@@ -214,7 +215,7 @@ def _sample_until_sound(
     settings: Settings,
     dims: dict[str, tuple[str, ...]],
     progressbar: bool,
-) -> Fit:
+) -> tuple[dict[str, xr.Dataset], Diagnosis]:
     thin = 1
     notes: tuple[str, ...] = ()
     for number, (tune, target_accept) in enumerate(tries):
@@ -232,28 +233,23 @@ def _sample_until_sound(
         if not diagnosis.divergences and (diagnosis.mixed or run.draws * run.chains < 2 * LEAST_ESS):
             break
         thin *= 1 if diagnosis.mixed else 2
-    return _result(found, statistics, dims, run, panel, settings, diagnosis, notes)
+    return _groups(found, statistics, dims, run, panel, notes), diagnosis
 
 
-def _result(
-    found: Draws,
-    statistics: Draws,
-    dims: dict[str, tuple[str, ...]],
-    run: Run,
-    panel: Panel,
-    settings: Settings,
-    diagnosis: Diagnosis,
-    notes: tuple[str, ...],
-) -> Fit:
+def _groups(
+    found: Draws, statistics: Draws, dims: dict[str, tuple[str, ...]], run: Run, panel: Panel, notes: tuple[str, ...]
+) -> dict[str, xr.Dataset]:
+    """ArviZ's groups."""
+
     def variable(name: str, values: Array) -> tuple[tuple[str, ...], Array]:
         own = (_DIMS | dims).get(name, tuple(f"{name}_dim_{axis}" for axis in range(values.ndim - 2)))
         # In the order that a loaded fit will have, so that the two give the same numbers to the last bit.
         return ("chain", "draw", *own), np.ascontiguousarray(values)
 
     coords = {"chain": np.arange(run.chains), "draw": np.arange(run.draws)}
-    labels = {"maturity": panel.maturities, "component": component_names(settings.n_components)}
+    labels = {"maturity": panel.maturities, "component": component_names(found["loadings"].shape[-1])}
     sampler = {"inference_library": "nutpie", "tuning_steps": run.tune, "target_accept": run.target_accept}
-    groups = {
+    return {
         "/": xr.Dataset(attrs={"versions": json.dumps(library_versions())}),
         "posterior": xr.Dataset({name: variable(name, values) for name, values in found.items()}, coords | labels),
         "sample_stats": xr.Dataset(
@@ -263,4 +259,3 @@ def _result(
         ),
         "observed_data": panel.data.to_dataset(),
     }
-    return Fit(xr.DataTree.from_dict(groups), panel, settings, diagnosis)

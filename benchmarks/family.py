@@ -27,7 +27,7 @@ def main():
     for name, (panel, options) in cases.items():
         fit = bp.fit_bolt_on if "scores" in options else bp.fit
         runs = [timed(fit, panel, random_seed=seed, progressbar=False, **options) for seed in range(4)][1:]
-        ours = np.median([least_ess(result.tree.posterior) / seconds for seconds, result in runs])
+        ours = np.median([least_ess(result.idata.posterior) / seconds for seconds, result in runs])
         result = runs[0][1]
         assert result.diagnose().ok
         if "scores" in options:

@@ -25,13 +25,13 @@ def calls(form, count, default_prior=False):
     def call(seed):
         nonlocal compiled
         if not form:
-            return fit(panel, random_seed=seed, progressbar=False, **options).tree.posterior
+            return fit(panel, random_seed=seed, progressbar=False, **options)
         compiled = compiled or nutpie.compile_pymc_model(rivals.textbook(panel.values, form))
         return rivals.sample(compiled, seed, "diag" if form == "dense" else "low_rank")
 
     for seed in range(count):
         seconds, posterior = timed(call, seed)
-        found.append((seconds, least_ess(posterior)))
+        found.append((seconds, least_ess(posterior if form else posterior.idata.posterior)))
     return found
 
 
@@ -51,9 +51,7 @@ def main():
         # A rival that sometimes fails to converge is credited with its best ESS throughout.
         ess = (max if form else np.median)([ess for _, ess in (cold, later, *refits)])
         results[name] = np.array([cold[0], later[0], np.median([seconds for seconds, _ in refits])]), ess
-        print(
-            f"{name}: {np.round(results[name][0], 3)} s on an empty cache, in a later process, for a refit; ESS {ess:.0f}"
-        )
+        print(f"{name}: {np.round(results[name][0], 3)} s (empty cache, later process, refit); ESS {ess:.0f}")
     ours, *theirs = (ess / seconds for seconds, ess in results.values())
     best = np.max(theirs, axis=0)
     for name, ratio, target in zip(("empty cache", "later process", "refit"), ours / best, (10, 8, 5), strict=True):

@@ -9,22 +9,18 @@ from scipy.special import logsumexp
 from bayespca.checks import Array
 from bayespca.classical.ppca import score_gain
 from bayespca.data.gaps import patterns
-from bayespca.posterior.covariances import Covariances, sum_of_squares
+from bayespca.posterior.covariances import Covariances, blocks, sum_of_squares
 from bayespca.posterior.intervals import STATISTICS, summarise
 
 MOST_DRAWS = 1_000
-
-_BLOCK_CELLS = 2_000_000
 
 
 def _given_rows(draws: Covariances, values: Array, width: int) -> Iterator[tuple[Array, Array, Array, Array]]:
     """Batches of rows with one pattern of gaps: their positions, the pattern, and the scores' mean and covariance."""
     noise = np.broadcast_to(draws.noise, (len(draws), draws.size))
-    step = max(_BLOCK_CELLS // (len(draws) * width), 1)
     for observed, group in patterns(values):
         gain, spread = score_gain(draws.loadings[:, observed], noise[:, observed])
-        for start in range(0, len(group), step):
-            rows = group[start : start + step]
+        for rows in (group[block] for block in blocks(len(group), 2 * len(draws) * width)):
             yield rows, observed, values[np.ix_(rows, observed)] @ gain, spread
 
 
@@ -64,6 +60,10 @@ def missing_summaries(draws: Covariances, values: Array, ci_prob: float, rng: np
 
 def row_log_densities(draws: Covariances, values: Array) -> Array:
     """The log density (draw, row) of each row's observed entries, under the latent model's own noise."""
+    return np.vstack([_row_log_densities(draws[block], values) for block in blocks(len(draws), 4 * values.size)])
+
+
+def _row_log_densities(draws: Covariances, values: Array) -> Array:
     found = np.empty((len(draws), len(values)))
     noise = np.broadcast_to(draws.noise, (len(draws), draws.size))
     for rows, observed, mean, spread in _given_rows(draws, values, draws.size):

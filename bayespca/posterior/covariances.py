@@ -96,7 +96,7 @@ class Covariances:
             matrices[:, diagonal, diagonal] += np.broadcast_to(self.noise, (len(self), self.size))[:, columns] ** 2
         else:
             residual = self.shape[columns] @ self.shape[columns].T
-            for block in _blocks(len(self), residual.size):
+            for block in blocks(len(self), residual.size):
                 matrices[block] += self.noise[block, :, None] ** 2 * residual
         return matrices
 
@@ -115,7 +115,7 @@ class Covariances:
 
     def leading(self) -> tuple[Array, Array]:
         """The k largest eigenvalues (draw, k) and their unit eigenvectors (draw, N, k), with arbitrary signs."""
-        parts = [self[block]._leading() for block in _blocks(len(self), self.size * min(self.size, _DENSE_UP_TO))]
+        parts = [self[block]._leading() for block in blocks(len(self), self.size * min(self.size, _DENSE_UP_TO))]
         return np.concatenate([values for values, _ in parts]), np.concatenate([vectors for _, vectors in parts])
 
     def _leading(self) -> tuple[Array, Array]:
@@ -132,7 +132,7 @@ class Covariances:
                 if (np.linalg.norm(images @ turn - vectors * values[:, None], axis=1) < 1e-5 * values).all():
                     return values, vectors
         values, vectors = np.empty((len(self), k)), np.empty((len(self), self.size, k))
-        for block in _blocks(len(self), self.size**2):
+        for block in blocks(len(self), self.size**2):
             spectrum, axes = np.linalg.eigh(self[block].dense())
             values[block], vectors[block] = spectrum[:, : -k - 1 : -1], axes[:, :, : -k - 1 : -1]
         return values, vectors
@@ -146,7 +146,7 @@ class Covariances:
         changes *= self.noise[draws]
         if self.shape is not None:
             changes = changes @ self.shape.T
-        for block in _blocks(len(draws), 20 * self.loadings[0].size):
+        for block in blocks(len(draws), 20 * self.loadings[0].size):
             changes[block] += np.matvec(self.loadings[draws[block]], scores[block])
         return changes, scores[:, : self.k]
 
@@ -186,6 +186,7 @@ def sum_of_squares(values: Array) -> Array:
     return np.einsum("...i,...i->...", values, values)
 
 
-def _blocks(count: int, cells_each: int) -> list[slice]:
+def blocks(count: int, cells_each: int) -> list[slice]:
+    """Slices of `count` items that keep temporary arrays small."""
     step = max(_BLOCK_CELLS // cells_each, 1)
     return [slice(start, start + step) for start in range(0, count, step)]

@@ -47,42 +47,40 @@ class Fit(Displayed):
         The changes, with the overlap that the likelihood used.
     settings
         The options and the seed.
-    tree
-        `idata`, without first simulating its predictive group.
     """
 
-    def __init__(self, tree: xr.DataTree, panel: Panel, settings: Settings, diagnosis: Diagnosis | None = None) -> None:
-        self.tree, self.panel, self.settings, self._diagnosis = tree, panel, settings, diagnosis
+    def __init__(
+        self, groups: dict[str, xr.Dataset], panel: Panel, settings: Settings, diagnosis: Diagnosis | None = None
+    ) -> None:
+        # Not yet a DataTree, whose circular references would keep every discarded fit of a backtest in memory.
+        self._groups, self.panel, self.settings, self._diagnosis = groups, panel, settings, diagnosis
         self._covariances: dict[str, Covariances] = {}
 
-    @property
+    @cached_property
     def idata(self) -> xr.DataTree:
         """The draws for ArviZ.
 
         `posterior` has `W` in an arbitrary rotation, `sigma`, and the identified `loadings`, `components` and
         `eigenvalues`. `posterior_predictive` has up to 50 simulated panels, with independent rows.
         """
-        if "posterior_predictive" not in self.tree.children:
-            data = self.panel.data
-            draws = spread_out(len(self.covariances()), int(np.clip(_PREDICTIVE_CELLS // data.size, 4, 50)))
-            rows, _ = self.covariances().simulate(np.repeat(draws, len(data)), self.rng("predictive"))
-            simulated = data.expand_dims(chain=[0], draw=np.arange(len(draws))).copy(
-                data=rows.reshape(1, -1, *data.shape)
-            )
-            self.tree["posterior_predictive"] = simulated.where(data.notnull()).to_dataset()
-        return self.tree
+        data, law = self.panel.data, self.covariances()
+        draws = spread_out(len(law), int(np.clip(_PREDICTIVE_CELLS // data.size, 4, 50)))
+        rows, _ = law.simulate(np.repeat(draws, len(data)), self._rng("predictive"))
+        simulated = data.expand_dims(chain=[0], draw=np.arange(len(draws))).copy(data=rows.reshape(1, -1, *data.shape))
+        predictive = {"posterior_predictive": simulated.where(data.notnull()).to_dataset()}
+        return xr.DataTree.from_dict(self._groups | predictive | self._groups)
 
     @property
     def versions(self) -> dict[str, str]:
         """Of the libraries that made the draws."""
-        return dict(json.loads(self.tree.attrs["versions"]))
+        return dict(json.loads(self._groups["/"].attrs["versions"]))
 
     def draws(self, name: str) -> Array:
         """A posterior variable as a plain array, with all chains' draws along the first axis."""
-        values = self.tree["posterior"].variables[name].values
+        values = self._groups["posterior"].variables[name].values
         return values.reshape(-1, *values.shape[2:])
 
-    def rng(self, purpose: str) -> np.random.Generator:
+    def _rng(self, purpose: str) -> np.random.Generator:
         """Random numbers that depend on the seed and the purpose alone, so that a saved fit repeats them."""
         return np.random.default_rng([self.settings.random_seed, *purpose.encode()])
 
@@ -123,7 +121,9 @@ class Fit(Displayed):
         rows = sum(worth for worth, _ in parts)
         pooled = np.sum([worth * moment for worth, moment in parts], axis=0) / rows
         gaps = panel.has_gaps or any(history.panel.has_gaps for history in self._histories)
-        return own.with_observed_residual(pooled, rows, mean_axes(own.loadings) if gaps else None, self.rng("residual"))
+        return own.with_observed_residual(
+            pooled, rows, mean_axes(own.loadings) if gaps else None, self._rng("residual")
+        )
 
     def covariance(
         self, residual: str = "model", *, maturities: Sequence[float] | None = None, draws: int | None = None
@@ -173,18 +173,18 @@ class Fit(Displayed):
     def diagnose(self) -> Diagnosis:
         """Judge R-hat, ESS and divergences on identified and rotation-free quantities. `.ok` is the verdict."""
         if self._diagnosis is None:
-            k, statistics = self.settings.n_components, self.tree["sample_stats"]
+            k, statistics = self.settings.n_components, self._groups["sample_stats"]
             evidence = Evidence.of(self.panel, k, self._histories) if self.settings.track == "latent" else None
-            draws = {str(name): values.values for name, values in self.tree["posterior"].data_vars.items()}
+            draws = {str(name): values.values for name, values in self._groups["posterior"].data_vars.items()}
             notes = tuple(json.loads(statistics.attrs["notes"]))
-            self._diagnosis = diagnose(draws, np.asarray(statistics["diverging"]), self.panel, evidence, notes)
+            self._diagnosis = diagnose(draws, statistics["diverging"].values, self.panel, evidence, notes)
         return self._diagnosis
 
     def scores(self, *, ci_prob: float = CI_PROB) -> xr.Dataset:
         """Each date's scores on the identified loadings, of unit variance: `mean`, `median`, `lower` and `upper`."""
         draws = self.covariances().thinned(conditional.MOST_DRAWS)
         if self.settings.track == "latent":
-            found = conditional.score_summaries(draws, self.panel.values, ci_prob, self.rng("scores"))
+            found = conditional.score_summaries(draws, self.panel.values, ci_prob, self._rng("scores"))
         else:
             # Dividing by a positive number keeps or reverses the order, so the interval's ends only need sorting.
             found = self.classical.scores.values[..., None] * summarise(1 / self.draws("score_sd"), ci_prob)
@@ -206,7 +206,7 @@ class Fit(Displayed):
         found = np.empty((0, len(STATISTICS)))
         if panel.has_gaps:
             draws = self.covariances().thinned(conditional.MOST_DRAWS)
-            found = conditional.missing_summaries(draws, panel.values, ci_prob, self.rng("missing"))
+            found = conditional.missing_summaries(draws, panel.values, ci_prob, self._rng("missing"))
         cells = [panel.data["date"].values[rows], panel.maturities[columns]]
         index = pd.MultiIndex.from_arrays(cells, names=["date", "maturity"])
         return pd.DataFrame(found + panel.mean.values[columns, None], index, STATISTICS)
@@ -218,7 +218,7 @@ class Fit(Displayed):
         """
         if not (views := self.settings.views):
             raise ValueError("This fit has no views. Pass some to fit, from bp.views.")
-        alone = np.asarray(self.tree["without_views/figures"])
+        alone = self._groups["without_views"]["figures"].values
         posterior = judgement.measure(views, self.panel, self.covariances())
         return judgement.view_table(views, self.panel, alone, posterior, ci_prob)
 
@@ -228,7 +228,7 @@ class Fit(Displayed):
         The histories carry the observed residual and overlap as the real one does. `p_value` is the share of them that
         are at least as extreme: a small one means that the model's tails are too thin.
         """
-        return tail_check(self.panel, self.covariances("observed"), ci_prob, self.rng("tails"))
+        return tail_check(self.panel, self.covariances("observed"), ci_prob, self._rng("tails"))
 
     def components_in_use(self) -> pd.Series:
         """The posterior chance of each number of components that stand clear of what noise alone would give."""
@@ -260,13 +260,17 @@ class Fit(Displayed):
             scores = rows @ self.classical.components.values
             terms = conditional.score_log_densities(scores, self.draws("score_sd"), draws.df)
         terms = terms.reshape(self.settings.chains, -1, count) * (panel.effective_rows / count)
-        coords = {**{dim: self.tree["posterior"][dim] for dim in ("chain", "draw")}, "date": panel.data["date"]}
-        self.tree["log_likelihood"] = xr.Dataset({"changes": (tuple(coords), terms)}, coords)
+        coords = {**{dim: self._groups["posterior"][dim] for dim in ("chain", "draw")}, "date": panel.data["date"]}
+        self.idata["log_likelihood"] = xr.Dataset({"changes": (tuple(coords), terms)}, coords)
         return self.idata
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one netCDF file with the draws, data, settings and versions. It replaces `path` whole or not at all."""
-        storage.write(path, self.tree, self.panel, self.settings)
+        groups = self._groups
+        if "idata" in self.__dict__:
+            # With whatever has been added to it.
+            groups = {node.path: node.to_dataset(inherit=False) for node in self.idata.subtree}
+        storage.write(path, groups, self.panel, self.settings)
 
     def sections(self) -> list[Section]:
         sections = [Section("Fit", [str(self.settings), *self.panel.describe()]), *self.diagnose().sections()]

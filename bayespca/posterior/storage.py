@@ -28,8 +28,8 @@ _CLASSES: dict[str, type] = {
 }
 
 
-def write(path: str | os.PathLike[str], tree: xr.DataTree, panel: Panel, settings: Settings) -> None:
-    groups = {node.path: node.to_dataset(inherit=False) for node in tree.subtree}
+def write(path: str | os.PathLike[str], groups: dict[str, xr.Dataset], panel: Panel, settings: Settings) -> None:
+    groups = dict(groups)
     panels: list[Panel] = []
 
     def plain(value: Any) -> Any:
@@ -50,7 +50,7 @@ def write(path: str | os.PathLike[str], tree: xr.DataTree, panel: Panel, setting
         xr.DataTree.from_dict(groups).to_netcdf(temporary, engine="h5netcdf")
 
 
-def read(path: str | os.PathLike[str]) -> tuple[xr.DataTree, Panel, Settings]:
+def read(path: str | os.PathLike[str]) -> tuple[dict[str, xr.Dataset], Panel, Settings]:
     try:
         dates = xr.coders.CFDatetimeCoder(time_unit="us")
         tree = xr.load_datatree(Path(path).expanduser(), engine="h5netcdf", decode_times=dates)
@@ -73,7 +73,8 @@ def read(path: str | os.PathLike[str]) -> tuple[xr.DataTree, Panel, Settings]:
 
     record = json.loads(tree.attrs.pop("bayespca"), object_hook=rebuilt)
     del tree[_PANELS]
-    return tree, record["panel"], record["settings"]
+    groups = {node.path.lstrip("/") or "/": node.to_dataset(inherit=False) for node in tree.subtree}
+    return groups, record["panel"], record["settings"]
 
 
 def _panel_dataset(panel: Panel) -> xr.Dataset:

@@ -107,7 +107,7 @@ def _scores(law: Predictive, books: list[Book], base: Array, move: Array, level:
         outcome, lower, upper = book.loss(move[None])[0], -quantile, quantile
         if not (transform.is_linear and isinstance(book, Linear)):
             if scenarios is None:
-                scenarios = np.vstack([law.moves(base, batch.changes) for batch in law.batches(_SCENARIOS)])
+                scenarios = law.scenario_moves(base, _SCENARIOS)
             losses = book.loss(scenarios, rough=True)
             chance, (lower, upper) = (losses < outcome).mean(), np.quantile(losses, [1 - level, level])
         figures = {"lower": lower, "upper": upper, "outcome": outcome, "percentile": chance, "log_score": log_score}

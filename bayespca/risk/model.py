@@ -59,10 +59,8 @@ class RiskModel(Displayed):
         """Curves one horizon ahead, (scenario, maturity), in percent. Parameter uncertainty is included."""
         curve = self.panel.base_curve(base)
         check_cells(whole_number("n", n, 1, MOST_SCENARIOS) * len(curve), "The scenarios", "Ask for fewer.")
-        yields, start = np.empty((n, len(curve))), 0
-        for batch in self.law.batches(n):
-            rows = yields[start : (start := start + len(batch.draws))]
-            np.add(curve.to_numpy(), self.law.moves(curve.to_numpy(), batch.changes), out=rows)
+        yields = self.law.scenario_moves(curve.to_numpy(), n)
+        yields += curve.to_numpy()
         attrs = {"units": "percent", "residual": self.residual, "random_seed": self.law.seed}
         return xr.DataArray(yields, {"maturity": curve.index}, ("scenario", "maturity"), "yield", attrs)
 

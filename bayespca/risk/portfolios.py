@@ -14,7 +14,7 @@ MOST_CASH_FLOWS = 50_000
 
 _PAYMENTS_A_YEAR = {"continuous": None, "annual": 1, "semiannual": 2}
 # Scenarios are revalued in blocks that stay in the processor's cache.
-_BLOCK_CELLS = 100_000
+_BLOCK_CELLS = 200_000
 
 type Schedule = Mapping[float, float] | pd.Series | tuple[tuple[float, float], ...]
 

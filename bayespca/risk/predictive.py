@@ -1,6 +1,8 @@
 """The predictive law of the next change, which every risk figure is read from."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,16 +11,19 @@ from scipy.special import ndtr, ndtri, stdtrit
 
 from bayespca.checks import Array
 from bayespca.data.panel import Panel
+from bayespca.parallel import one_blas_thread
 from bayespca.posterior.covariances import Covariances, sum_of_squares
 
 MOST_SCENARIOS = 10_000_000
 
-_BATCH = 10_000
+_BATCH = 5_000
+_MOST_THREADS = 8
 
 
 class Batch(NamedTuple):
     """Simulated changes on the panel's scale and without the mean, with the draw and the scores behind each."""
 
+    numbers: Array
     draws: Array
     changes: Array
     scores: Array
@@ -33,17 +38,38 @@ class Predictive:
     mean: Array
     seed: int
 
-    def batches(self, count: int) -> Iterator[Batch]:
-        """The same scenarios at every call, a batch at a time, using every draw equally often."""
-        rng = np.random.default_rng(self.seed)
-        order = rng.permutation(len(self.covariances))
-        for start in range(0, count, _BATCH):
+    def each_batch[Result](self, count: int, function: Callable[[Batch], Result]) -> list[Result]:
+        """Apply a function to `count` scenarios, a batch at a time on each core.
+
+        The scenarios are the same at every call and on any number of cores, and use every draw equally often.
+        """
+        order = np.random.default_rng(self.seed).permutation(len(self.covariances))
+
+        def work(start: int) -> Result:
             draws = order[np.arange(start, min(start + _BATCH, count)) % len(order)]
-            yield Batch(draws, *self.covariances.simulate(draws, rng))
+            return function(
+                Batch(
+                    np.arange(start, start + len(draws)),
+                    draws,
+                    *self.covariances.simulate(draws, np.random.default_rng([self.seed, 1, start])),
+                )
+            )
+
+        with one_blas_thread(), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
+            return list(threads.map(work, range(0, count, _BATCH)))
 
     def moves(self, base: Array, changes: Array) -> Array:
         """In percentage points."""
         return self.panel.transform.move(base, changes + self.mean if self.mean.any() else changes)
+
+    def scenario_moves(self, base: Array, count: int) -> Array:
+        moves = np.empty((count, len(base)))
+
+        def keep(batch: Batch) -> None:
+            moves[batch.numbers] = self.moves(base, batch.changes)
+
+        self.each_batch(count, keep)
+        return moves
 
     def mixture(self, weights: Array | None) -> Array:
         return self.covariances.normal_mixture(weights, np.random.default_rng(self.seed))

@@ -112,12 +112,14 @@ def value_at_risk(
         )
     valuer = _Revaluation(law, book, base.to_numpy())
     # Keeping what is at least half as bad as the level bounds the memory, and leaves enough for the intervals below.
-    share, kept = ndtr(-ndtri(level) / 2), []
-    for batch in law.batches(count):
+    share = max(ndtr(-ndtri(level) / 2), 2 * (1 - level))
+
+    def screen(batch: Batch) -> list[Array]:
         rough = valuer.loss(batch.changes, rough=True)
-        picked = _largest(rough, int(max(share, 2 * (1 - level)) * len(rough)) + 1)
-        kept.append([part[picked] for part in (*batch, rough)])
-    *parts, rough = (np.concatenate(part) for part in zip(*kept, strict=True))
+        picked = _largest(rough, int(share * len(rough)) + 1)
+        return [part[picked] for part in (*batch, rough)]
+
+    *parts, rough = (np.concatenate(part) for part in zip(*law.each_batch(count, screen), strict=True))
     bad = Batch(*parts)
     order, losses = valuer.worst(bad.changes, rough, int(1.5 * tail))
     estimate = _measures(losses, tail)

@@ -25,8 +25,8 @@ from bayespca.sampling.terms import (
 @helper
 def _add_product(factor: float, left: Array, right: Array, out: Array) -> None:
     """out += factor left right, for a wide `right`."""
-    for i in range(left.shape[0]):
-        for inner in range(right.shape[0]):
+    for inner in range(right.shape[0]):
+        for i in range(left.shape[0]):
             weight = factor * left[i, inner]
             for j in range(right.shape[1]):
                 out[i, j] += weight * right[inner, j]

@@ -95,7 +95,11 @@ class LatentTarget:
         stiffness, directions = np.linalg.eigh((curvature + curvature.T) / 2)
         # A flat direction gets a wide but finite scale, which the sampler's own tuning then corrects.
         root = directions / np.sqrt(np.maximum(np.abs(stiffness), 1e-3))
-        return replace(self, centre=self.centre + self.scale * mode, mixing=np.linalg.qr(root.T, mode="r").T)
+        widths = np.linalg.norm(root, axis=1)
+        # Mixing costs as much as the likelihood, so it is left out where scaling each coordinate will nearly do.
+        stretches = np.linalg.svdvals(root / widths[:, None])
+        mixing = np.linalg.qr(root.T / widths, mode="r").T if stretches[0] > 1.5 * stretches[-1] else None
+        return replace(self, centre=self.centre + self.scale * mode, scale=self.scale * widths, mixing=mixing)
 
 
 def _live(problem: Problem) -> int:

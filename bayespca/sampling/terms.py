@@ -21,8 +21,9 @@ def multiply(left: Array, right: Array, out: Array) -> None:
 @helper
 def cross(left: Array, right: Array, out: Array) -> None:
     """out = left right'."""
-    for i in range(left.shape[0]):
-        for j in range(right.shape[0]):
+    # In this order a large `right` is read from memory once.
+    for j in range(right.shape[0]):
+        for i in range(left.shape[0]):
             total = 0.0
             for inner in range(right.shape[1]):
                 total += left[i, inner] * right[j, inner]

@@ -76,7 +76,7 @@ def test_the_fast_density_and_gradient_are_build_models(request, curves, data, o
             diagonal = np.diag(problem.evidence.axes.T @ W)
             return logp(point) + (size - np.arange(k)) @ np.log(diagonal)
         live = problem.evidence.supported(k)
-        theta = target.centre + target.scale * (target.mixing @ position)
+        theta = target.centre + target.scale * (position if target.mixing is None else target.mixing @ position)
         # A live column's variance is integrated out, so any value will do if its conditional density is removed.
         variance = np.append(np.ones(live), np.exp(2 * theta[k * size : -1]))
         given = stats.invgamma(ARD_SHAPE + size / 2, scale=problem.w_scale**2 + (W[:, :live] ** 2).sum(axis=0) / 2)

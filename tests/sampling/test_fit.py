@@ -71,7 +71,7 @@ def test_simulation_based_calibration(prior):
         # The model's mean is zero, so these rows go in as they are and not demeaned.
         panel = bp.Panel(template.data.copy(data=rows), template.mean, template.spans, given_overlap=1)
         with warnings.catch_warnings(action="ignore", category=bp.DiagnosticsWarning):
-            found = fit(panel, n_components=2, prior=prior, chains=1, draws=396, random_seed=seed).tree.posterior
+            found = fit(panel, n_components=2, prior=prior, chains=1, draws=396, random_seed=seed).idata.posterior
         draws = entries(found["W"].values[:, ::4], found["sigma"].values[:, ::4])[0]
         ranks.append((draws < entries(W[None, None], np.full((1, 1), sigma))[0]).sum(axis=0))
     counts = [np.bincount(column // 10, minlength=10) for column in np.transpose(ranks)]
@@ -170,7 +170,7 @@ def test_student_t_scores_recover_their_degrees_of_freedom():
 
 
 def test_a_seed_repeats_a_fit_and_a_fresh_one_is_recorded(panel, example_fit):
-    assert fit(panel).tree["posterior"].identical(example_fit.tree["posterior"])
+    assert fit(panel).idata["posterior"].identical(example_fit.idata["posterior"])
     fresh = bp.fit(panel, progressbar=False)
     assert not np.array_equal(fresh.draws("sigma"), example_fit.draws("sigma"))
     np.testing.assert_array_equal(fit(panel, random_seed=fresh.settings.random_seed).draws("W"), fresh.draws("W"))
