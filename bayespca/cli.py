@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import sys
 import warnings
 from collections.abc import Iterator
@@ -194,8 +195,8 @@ def backtest(
         check_free(out, BACKTEST_FILES, overwrite)
         out.mkdir(parents=True, exist_ok=True)
         checkpoint = out / "checkpoint.jsonl"
-        # Forking a process that already has threads is unsafe.
-        with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
+        # Forking a process that already has threads is unsafe. Ctrl-C is left to this process to handle.
+        with ProcessPoolExecutor(workers, get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
             result = run_backtest(spec, executor=pool if workers > 1 else None, checkpoint=checkpoint)
         _show(result)
         if result.unfinished:

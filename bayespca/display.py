@@ -49,7 +49,7 @@ def _format_column(column: pd.Series) -> list[str]:
     """A column of round numbers, such as maturities, keeps the few decimals that it has."""
     if column.dtype.kind == "f" and np.isfinite(values := column.dropna().to_numpy()).all():
         for decimals in range(4):
-            if np.allclose(values.round(decimals), values, rtol=1e-9, atol=0):
+            if np.allclose(values.round(decimals), values, rtol=1e-13, atol=0):
                 return ["" if math.isnan(value) else f"{value + 0:,.{decimals}f}" for value in column]
     return [format_cell(cell) for cell in column]
 

@@ -179,7 +179,7 @@ def _base(spec: Spec, curves: pd.DataFrame, panel: Panel) -> pd.Series:
     if spec.risk.base_date is None:
         return panel.base_curve()
     curves = tidy(curves)
-    found = curves[within(curves.index, spec.risk.base_date, spec.risk.base_date)]
+    found = curves[within(curves.index, spec.risk.base_date, spec.risk.base_date, "base_date")]
     if found.empty:
         raise ValueError(f"There is no curve for base_date {spec.risk.base_date}.")
     return panel.base_curve(found.iloc[-1])

@@ -242,7 +242,8 @@ def read_spec(source: SpecLike) -> Spec:
     try:
         tables = tomllib.loads(webencodings.decode(read_bytes(path), "utf-8", errors="strict")[0])
     except ValueError as error:
-        raise ValueError(f"{path} cannot be read as TOML in UTF-8: {error}") from None
+        hint = " Put a path with backslashes in single quotes." * bool(re.search("hex value|escape", str(error)))
+        raise ValueError(f"{path} cannot be read as TOML in UTF-8: {error}.{hint}") from None
     return _located(_validated(tables, str(path)), path.parent)
 
 
@@ -259,6 +260,7 @@ def _validated(tables: dict[str, Any], name: str) -> Spec:
             key = ".".join(keys[: 4 if keys[:1] == ["views"] else 3 if keys[:1] == ["portfolios"] else 2])
             reason = fault["msg"].removeprefix("Value error, ") + (f", not {fault['input']!r}"[:60] if key else "")
             reason = {"extra_forbidden": "unknown option", "missing": "missing"}.get(fault["type"], reason)
+            reason = f"head each one [[{key}]], in double brackets" if key in ("views", "portfolios") else reason
             faults.setdefault(key, f"{key}: {reason}" if key else reason)
         raise ValueError(f"{name}: {'; '.join(faults.values())}.") from None
 

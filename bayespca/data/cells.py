@@ -19,7 +19,10 @@ _GROUPED = re.compile(r"(?<![\d,])[1-9]\d{0,2},\d{3}(?!\d)")
 _STATED = {
     "percent": re.compile(r"per ?cent(?!ile)|prozent|pourcent|(?<![\d.])(?<!\d )%|(?<![a-z])pct(?![a-z])"),
     "basis_points": re.compile(r"(?<![\d.] )(?<![a-z\d])(?:basis[ _]?(?:points?|punkte)|bps?)(?![a-z])"),
-    "decimal": re.compile(r"(?<!\d )\bdecimals?\b(?![ _](?:place|comma|point|separator))"),
+    # Publishers also have a field named DECIMALS, for how many places they print.
+    "decimal": re.compile(
+        r"(?m)(?:^decimal$|(?:\bin|\bas|units?\W*|\() ?decimals?\b(?![ _](?:place|comma|point|sep)))"
+    ),
 }
 
 
@@ -86,18 +89,21 @@ def settle_units(curves: pd.DataFrame, stated: set[str], units: str | None) -> t
     """The unit of the yields and how it is known. Decimals are never inferred: whole curves have stayed below 1%."""
     if units:
         return units, "as asked"
-    if len(stated) == 1:
-        return stated.pop(), "stated in the file"
-    choices = "Set units to 'percent', 'decimal' or 'basis_points'."
-    if stated:
-        raise ValueError(f"it speaks of both {' and '.join(sorted(stated))}. {choices}")
     sizes = np.abs(curves.to_numpy())
     row, column = np.unravel_index(np.nanargmax(sizes), sizes.shape)
     largest = curves.iat[row, column]
-    if 1 <= abs(largest) <= 40:
+    if len(stated) > 1:
+        doubt = f"it speaks of both {' and '.join(sorted(stated))}"
+    elif stated == {"decimal"} and abs(largest) >= 1:
+        doubt = f"it speaks of decimals, but holds {largest:g}"
+    elif stated:
+        return stated.pop(), "stated in the file"
+    elif 1 <= abs(largest) <= 40:
         return "percent", f"inferred from the largest yield, {largest:g}"
-    doubt = "percent or decimals" if abs(largest) < 1 else "percent, basis points or a faulty value"
-    raise ValueError(
-        f"no unit is stated, and the largest yield, {largest:g} on {curves.index[row]:%Y-%m-%d} at "
-        f"{curves.columns[column]:g} years, could mean {doubt}. {choices}"
-    )
+    else:
+        meanings = "percent or decimals" if abs(largest) < 1 else "percent, basis points or a faulty value"
+        doubt = (
+            f"no unit is certain, and the largest yield, {largest:g} on {curves.index[row]:%Y-%m-%d} at "
+            f"{curves.columns[column]:g} years, could mean {meanings}"
+        )
+    raise ValueError(f"{doubt}. Set units to 'percent', 'decimal' or 'basis_points'.")

@@ -10,9 +10,9 @@ import pandas as pd
 
 from bayespca.checks import Array, listing
 from bayespca.data.horizon import Pairs, describe_dates, pair_dates
-from bayespca.data.labels import parse_bare, parse_maturity, snap
-from bayespca.data.layout import one_value_a_cell
+from bayespca.data.labels import LONGEST_YEARS, parse_bare, parse_maturity, snap
 from bayespca.data.panel import Panel, check_size, numeric, positions
+from bayespca.data.table import without_repeats
 from bayespca.data.transforms import Transform
 
 type When = str | int | dt.date | None
@@ -58,6 +58,8 @@ def changes(
         notes.append(f"{outside} dates lie outside the window asked for.")
 
     pairs = pair_dates(window.index, horizon, frequency)
+    if len(pairs.ends) < 2 < len(pairs.unpaired):
+        raise ValueError(f"The curves' dates do not lie {horizon} apart. Choose a whole number of their steps.")
     if len(pairs.ends) < 2:
         raise ValueError(
             f"The curves run {_span(window.index)}, which is too short: that gives {len(pairs.ends)} changes over "
@@ -70,6 +72,8 @@ def changes(
         notes.append(f"No curve lies {horizon} before these dates: {describe_dates(window.index[pairs.unpaired])}.")
 
     levels = window.to_numpy()
+    if not sources and np.nanmax(np.abs(levels)) < 0.25:
+        notes.append("Check the data: no yield reaches 0.25, and they are taken to be in percent, not decimals.")
     seen = ~np.isnan(levels[pairs.starts] + levels[pairs.ends])
     if maturities is None:
         rows, columns = _complete_block(seen, window, pairs, choose_start=start is None, notes=notes)
@@ -105,29 +109,29 @@ def tidy(curves: pd.DataFrame) -> pd.DataFrame:
     if dates.hasnans:
         raise ValueError(f"Row {dates.isna().argmax() + 1} of the curves has no date.")
     years = [parse_maturity(label) if isinstance(label, str) else parse_bare(label) for label in curves.columns]
-    if unknown := [label for label, maturity in zip(curves.columns, years, strict=True) if not maturity]:
+    if unknown := [
+        label for label, maturity in zip(curves.columns, years, strict=True) if not 0 < (maturity or 0) <= LONGEST_YEARS
+    ]:
         raise ValueError(
             f"These columns are not maturities in years: {listing(map(repr, unknown))}. Pass the table through "
             "bp.read_curves, which interprets labels."
         )
     values = numeric(curves).to_numpy()
     frame = pd.DataFrame(values, dates.normalize(), [snap(maturity) for maturity in years if maturity], copy=False)
-    if frame.index.has_duplicates or frame.columns.has_duplicates:
-        cells = pd.MultiIndex.from_product([frame.index, frame.columns])
-        frame = one_value_a_cell(pd.Series(values.ravel(), cells))
+    frame = without_repeats(frame)
     frame = frame[~np.isnan(frame.to_numpy()).all(axis=1)].sort_index().sort_index(axis=1)
     if frame.empty:
         raise ValueError("The curves hold no yields.")
     return frame.rename_axis(index="date", columns="maturity")
 
 
-def within(dates: pd.DatetimeIndex, start: When, end: When) -> Array:
-    """Which dates lie in a window. A year or a month stands for all of its days."""
+def within(dates: pd.DatetimeIndex, start: When, end: When, name: str | None = None) -> Array:
+    """Which dates lie in a window. A year or a month stands for all of its days. `name` is the option's, for errors."""
     inside = np.ones(len(dates), bool)
     if start is not None:
-        inside &= dates >= _period("start", start).start_time
+        inside &= dates >= _period(name or "start", start).start_time
     if end is not None:
-        inside &= dates <= _period("end", end).end_time
+        inside &= dates <= _period(name or "end", end).end_time
     return inside
 
 

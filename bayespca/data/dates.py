@@ -22,10 +22,10 @@ _MONTH_NAMES = (
 _MONTHS = {name: month for month, names in enumerate(_MONTH_NAMES.split(), 1) for name in names.split("|")}
 _TIME = re.compile(r"(?:t|,? +)\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m)? ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)?$")
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +")
-_THREE_NUMBERS = re.compile(r"(\d{1,4})([-/. ]) ?(\d\d?)\2 ?(\d{1,4})", re.ASCII)
+_THREE_NUMBERS = re.compile(r"(\d{1,4})([-/. ]) ?(\d\d?)\2 ?(\d{1,4})\.?", re.ASCII)
 _YEAR_MONTH = re.compile(r"(\d{4})(?:[-/:]|m|-m|\.(?=\d\d))(\d\d?)", re.ASCII)
 _MONTH_YEAR = re.compile(r"(\d\d?)[-/.](\d{4})", re.ASCII)
-_QUARTER = re.compile(r"(\d{4})[- ]?q([1-4])", re.ASCII)
+_QUARTER = re.compile(r"(?=.*(\d{4}))(?=.*q([1-4]))(?:\d{4}[- ]?q\d|q\d[- /]\d{4})", re.ASCII)
 _COMPACT = re.compile(r"(\d{4})(\d\d)(\d\d)?(?:\.0+)?", re.ASCII)
 _SERIAL = re.compile(r"[1-6]\d{4}(?:\.0+)?", re.ASCII)
 _YIELD = re.compile(r"-?\d\d?[.,](?:\d{1,3}|\d{5,})")
@@ -82,7 +82,8 @@ def readings(cell: object, serials: bool = False) -> Readings:
     elif isinstance(cell, Real) and float(cell).is_integer():
         found = _candidates(f"{cell:.0f}", serials)
     elif isinstance(cell, str | pd.Period) and 0 < len(text := clean(cell)) < 50 and not _YIELD.fullmatch(text):
-        found = _candidates(_WEEKDAY.sub("", _TIME.sub("", text)), serials)
+        text = _WEEKDAY.sub("", _TIME.sub("", text))
+        found = _candidates(text if text.isascii() else re.sub("[年月日]", "-", text).rstrip("-"), serials)
     else:
         return {}
     return {order: date for order, date in found.items() if date}
@@ -108,10 +109,25 @@ def parse_dates(cells: Sequence[object] | Array, dayfirst: bool | None = None, s
         if "any" in found:
             dates[index] = found["any"]
         elif found:
-            doubtful[index] = found
+            doubtful[int(index)] = found
     if doubtful:
         dates[list(doubtful)] = _settle({unique[index]: found for index, found in doubtful.items()}, dayfirst)
+        _check_not_half_converted(dates, list(doubtful))
     return dates[codes]
+
+
+def _check_not_half_converted(dates: Array, written: list[int]) -> None:
+    """A spreadsheet in the wrong locale swaps day and month where it can, and leaves the other dates as text."""
+    converted = np.setdiff1d(np.flatnonzero(~np.isnat(dates)), written)
+    if len(converted) and all(date.day <= 12 for date in dates[converted].tolist()):
+        swapped = dates.copy()
+        swapped[converted] = [date.replace(month=date.day, day=date.month) for date in dates[converted].tolist()]
+        if not _in_order(dates[~np.isnat(dates)]) and _in_order(swapped[~np.isnat(dates)]):
+            index = converted[(swapped != dates)[converted].argmax()]
+            raise ValueError(
+                f"a spreadsheet seems to have swapped day and month in some dates: {dates[index]} stands where "
+                f"{swapped[index]} belongs. Read the file as it was downloaded."
+            )
 
 
 def _settle(doubtful: dict[object, Readings], dayfirst: bool | None) -> Array:

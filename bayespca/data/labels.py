@@ -8,11 +8,12 @@ from numbers import Real
 PER_YEAR = {"years": 1.0, "months": 12.0}
 LONGEST_YEARS = 200
 
-_NUMBER = r"(\d{1,4}(?:[.,]\d+)?|\.\d+)"
+# A point after a letter separates, as in "Yield.2Y".
+_NUMBER = r"(\d{1,4}(?:[.,]\d+)?|(?<![^\s(])\.\d+)"
 _YEARS = r"years?|yrs?|y|jahren?|jahre?|j|ans?|年"
 _MONTHS = r"months?|mths?|mos?|m|monaten?|monate?|mois"
 _UNITS = {_YEARS: 1.0, _MONTHS: 12.0, r"weeks?|wks?|w": 52.0, r"days?|d": 365.0}
-_TERM = re.compile(rf"(?<![\d.]){_NUMBER}[\s_.-]*(?:{'|'.join(f'({unit})' for unit in _UNITS)})(?![a-z])")
+_TERM = re.compile(rf"(?<!\d)(?<!\d\.){_NUMBER}[\s_.-]*(?:{'|'.join(f'({unit})' for unit in _UNITS)})(?![a-z])")
 _UNIT_FIRST = re.compile(rf"(?:({_YEARS})|{_MONTHS})[\s_]*{_NUMBER}")
 
 _CODES: dict[re.Pattern[str], Callable[[re.Match[str]], float]] = {
@@ -31,7 +32,7 @@ _NO_YIELD = re.compile(
     r"flag|spread|change|chg|break-?even|discount factor|volume|volatility|price|^sven(?!y)"
     r"|(?<![a-z])(?:diff|vol|status|std|beta\d|tau\d)(?![a-z])"
 )
-_OTHER_CURVE = re.compile(r"forward|fwd|indexed|(?<![a-z])(?:if|py|par|real|tips)(?![a-z])")
+_OTHER_CURVE = re.compile(r"forward|fwd|indexed|inflation|(?<![a-z])(?:if|py|par|real|tips|xii)(?![a-z])")
 
 
 def clean(cell: object) -> str:
@@ -59,8 +60,8 @@ def _years(text: str) -> float | None:
     # "3-5 years" is a band and "1/2 year" a fraction: neither ends in its maturity.
     if not terms or re.search(r"(?<![\d.])\d{1,2}\s*(?:[-/\u2013\u2044]|to)\s*$", text[: terms[0].start()]):
         return None
-    # Series codes such as FZCY50D end in a letter for their frequency, not in a unit.
-    if not (terms[0][2] or terms[0][3]) and text[: terms[0].start()][-1:].isalpha():
+    # In series codes, FZCY50D ends in a letter for its frequency, and T10Y3M is a spread.
+    if (len(terms) > 1 or not (terms[0][2] or terms[0][3])) and text[: terms[0].start()][-1:].isalpha():
         return None
     parts = [
         (_number(term[1]), per_year)
@@ -115,6 +116,8 @@ def bare_maturities(labels: Sequence[object], context: Sequence[str], unit: str 
     if unit is None and (match := next(filter(None, (caption.search(clean(text)) for text in context)), None)):
         unit = "months" if (match[1] or match[2]).startswith("m") else "years"
     present = [number for number in numbers if number]
+    if not present:
+        raise ValueError("none of its labels is a maturity. Label maturities like 3M or 10Y.")
     # Nobody quotes a quarter or half of a month.
     if unit is None and min(present) < 1 and max(present) <= 100:
         unit = "years"

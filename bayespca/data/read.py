@@ -14,9 +14,10 @@ import pandas as pd
 from bayespca.checks import listing, one_of, warn
 from bayespca.data.cells import TO_PERCENT, settle_units
 from bayespca.data.labels import PER_YEAR, parse_bare
-from bayespca.data.layout import ONE_DATE, Hints, History, NoHistory, find_history, one_value_a_cell
+from bayespca.data.layout import ONE_DATE, find_history
 from bayespca.data.outliers import out_of_line
 from bayespca.data.sources import Document, documents, frame_grid, read_bytes
+from bayespca.data.table import Hints, History, NoHistory, one_value_a_cell
 
 type Source = str | os.PathLike[str] | pd.DataFrame
 
@@ -156,6 +157,8 @@ def _history(document: Document, sheet: str | None, hints: Hints) -> tuple[str, 
             f"other. {ONE_DATE} To see what one sheet lacks, name it with sheet."
         )
     ((chosen, (name, history)),) = found.items()
+    if document.may_show_percent and history.curves.abs().max().max() < 1:
+        history.stated_units.discard("percent")
     if others := [repr(other) for other in names if other != chosen]:
         history.notes.append(f"other sheets were not used: {listing(others)}.")
     return name, history

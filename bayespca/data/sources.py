@@ -32,6 +32,8 @@ MOST_CELLS = 20_000_000
 _HEAD_ROWS = 64
 _SEPARATORS = (";", "\t", "|", ",")
 _TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+# Excel's built-in formats 9 and 10 are 0% and 0.00%.
+_PERCENT_FORMAT = re.compile(rb'numFmtId="(?:9|10)"|formatCode="[^"]*%')
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
 type IsKey = Callable[[str], bool]
@@ -61,6 +63,8 @@ class Document:
 
     name: str
     sheets: dict[str, Callable[[], Grid]]
+    # A cell that a workbook shows as 3% holds 0.03.
+    may_show_percent: bool = False
 
 
 def read_bytes(path: Path) -> bytes:
@@ -146,15 +150,18 @@ def _check_sheet_sizes(archive: zipfile.ZipFile) -> None:
 
 
 def _document(name: str, content: bytes, is_key: IsKey, allowance: int = MOST_BYTES) -> Document:
+    may_show_percent = True
     if content.startswith(b"PK\x03\x04"):
-        _check_sheet_sizes(_open_archive(content, allowance))
+        _check_sheet_sizes(archive := _open_archive(content, allowance))
+        if "xl/styles.xml" in archive.namelist():
+            may_show_percent = bool(_PERCENT_FORMAT.search(archive.read("xl/styles.xml")))
     elif not content.startswith(_OLD_EXCEL):
         return Document(name, {"": partial(_text_grid, content, is_key)})
     try:
         book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
     except python_calamine.CalamineError as error:
         raise ValueError(f"it cannot be read as a workbook ({error}).") from error
-    return Document(name, {sheet: partial(_sheet_grid, book, sheet) for sheet in book.sheet_names})
+    return Document(name, {sheet: partial(_sheet_grid, book, sheet) for sheet in book.sheet_names}, may_show_percent)
 
 
 def _sheet_grid(book: python_calamine.CalamineWorkbook, name: str) -> Grid:
@@ -163,7 +170,9 @@ def _sheet_grid(book: python_calamine.CalamineWorkbook, name: str) -> Grid:
     except python_calamine.CalamineError as error:
         raise ValueError(f"it cannot be read as a workbook ({error}).") from error
     _check_size(sheet.height, sheet.width)
-    return Grid(np.array(sheet.to_python(skip_empty_area=False) or [[""]], dtype=object))
+    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True) or [[""]]
+    cells = [[cell.value if isinstance(cell, python_calamine.CellError) else cell for cell in row] for row in rows]
+    return Grid(np.array(cells, dtype=object))
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:

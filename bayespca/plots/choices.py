@@ -43,22 +43,24 @@ def prior_predictive(
     panel, rng = problem.panel, np.random.default_rng(settings.random_seed)
     W, sigma = prior_draws(problem, max(whole_number("draws", draws, 1, 1_000), 400), rng)
     law, factor = Covariances(W, problem.k, sigma), panel.unit[1]
-    simulated, real = law.simulate(np.arange(draws), rng)[0], panel.values[spread_out(len(panel.values), draws)]
-    figure, axes = style.panels(3)
+    simulated, scores = law.simulate(np.arange(draws), rng)
+    name, real = style.plain(settings.prior_name), panel.values[spread_out(len(panel.values), draws)]
+    pictures = {
+        f"{name} prior: the components alone": (np.matvec(W[:draws], scores), BLUE),
+        f"{name} prior: with its noise": (simulated, BLUE),
+        "the data": (real, DARK),
+    }
+    figure, (*axes, spread) = style.panels(4, across=2, height=2.5)
     # Heavy-tailed priors throw up a few huge curves, which would flatten all the others.
     reach = 1.1 * factor * max(np.nanmax(np.abs(real)), np.quantile(np.abs(simulated), 0.8))
-    for ax, rows, colour, title in (
-        (axes[0], simulated, BLUE, f"{settings.prior_name} prior"),
-        (axes[1], real, DARK, "data"),
-    ):
+    for ax, (title, (rows, colour)) in zip(axes, pictures.items(), strict=True):
         ax.plot(style.along_curve(ax, panel), factor * rows.T, color=colour, linewidth=0.7, alpha=0.6)
-        ax.set(title=f"changes from the {style.plain(title)}", ylim=(-reach, reach))
-    axes[0].set_ylabel(style.in_units("change", panel))
-    x = style.along_curve(axes[2], panel)
-    style.band(axes[2], x, factor * summarise(law.deviations()), BLUE, f"prior median and {CI_PROB:.0%} band")
-    axes[2].plot(x, factor * np.nanstd(panel.values, axis=0, ddof=1), label="classical", **CLASSICAL)
-    axes[2].set_title(style.in_units("volatility", panel))
-    style.log_scale(axes[2])
+        ax.set(title=title, ylabel=style.in_units("change", panel), ylim=(-reach, reach))
+    x = style.along_curve(spread, panel)
+    style.band(spread, x, factor * summarise(law.deviations()), BLUE, f"prior median and {CI_PROB:.0%} band")
+    spread.plot(x, factor * np.nanstd(panel.values, axis=0, ddof=1), label="classical", **CLASSICAL)
+    spread.set_title(style.in_units("volatility", panel))
+    style.log_scale(spread)
     return style.legend(figure)
 
 
@@ -89,7 +91,7 @@ def tracks(latent: Fit, bolt_on: Fit, *, ci_prob: float = CI_PROB) -> Figure:
         for offset, track in ((-0.15, "bolt_on"), (0.15, "latent")):
             name = f"{track.replace('_', '-')}, median and {ci_prob:.0%} interval"
             style.whisker(ax, np.arange(len(rows)) + offset, rows[track], style.TRACKS[track], name)
-        ax.set_yticks(range(len(rows)), [style.plain(name).split(" de")[0] for name in rows.index])
+        ax.set_yticks(range(len(rows)), [style.plain(name).split(" degrees")[0] for name in rows.index])
         ax.set(xlabel=label, ylim=(len(rows) - 0.5, -0.5))
     return style.legend(figure)
 
@@ -120,7 +122,9 @@ def sparsity(
     """The adjusted variance that `sparse_pca` keeps, against the number of non-zero loadings in each component."""
     matrix = Moments.of(panel, covariance).complete()
     size = len(matrix)
-    counts = sorted({*np.geomspace(1, size, 12).round().astype(int)} if n_nonzero is None else n_nonzero)
+    counts = sorted(
+        {*np.geomspace(1, size, 12 if size > 15 else 99).round().astype(int)} if n_nonzero is None else n_nonzero
+    )
     common: dict[str, Any] = {
         "covariance": covariance,
         "n_components": n_components,

@@ -77,5 +77,6 @@ def exceedances(backtest: Backtest) -> Figure:
         outcomes = rows.drop_duplicates("date")
         ax.plot(outcomes["date"], outcomes["outcome"], ".", color="0.45", markersize=2.5, label="outcome")
         ax.set_title(name)
+        ax.yaxis.set_major_formatter("{x:,.10g}")
         ax.tick_params(axis="x", labelrotation=30)
     return style.legend(figure)

@@ -1,6 +1,7 @@
 """CSV files and the workbook. Text stays text in both: a spreadsheet must never run it as a formula."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,16 +25,16 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 def write_workbook(about: Sequence[Section], tables: dict[str, pd.DataFrame], path: Path) -> None:
     options = {"strings_to_formulas": False, "strings_to_urls": False, "default_date_format": "yyyy-mm-dd"}
     with xlsxwriter.Workbook(path, options) as book:
-        bold, wrapped = book.add_format({"bold": True}), book.add_format({"text_wrap": True, "valign": "top"})
-        sheet, row = book.add_worksheet("about"), 0
-        sheet.set_column(0, 0, 130)
+        bold, sheet, row = book.add_format({"bold": True}), book.add_worksheet("about"), 0
         sheet.fit_to_pages(1, 0)
         too_long = [f"{name}.csv" for name, table in tables.items() if len(table) > _MOST_SHEET_ROWS]
         for section in filter(None, [*about, Section("Tables too long for this workbook", too_long)]):
             sheet.write_string(row, 0, section.title, bold)
-            for row, line in enumerate(section.lines, row + 1):  # noqa: B020
-                sheet.write_string(row, 0, line, wrapped)
-            row += 2
+            # Broken here, because not every spreadsheet makes rows taller for text that it wraps.
+            lines = [part for line in section.lines for part in textwrap.wrap(line, 110)]
+            for offset, line in enumerate(lines, 1):
+                sheet.write_string(row + offset, 0, line)
+            row += len(lines) + 2
         for name, table in tables.items():
             if len(table) <= _MOST_SHEET_ROWS:
                 _write_sheet(book, name, table.reset_index())

@@ -177,7 +177,7 @@ def backtest(
     del bolt_on["overlap"]
     models = Settings(track="bolt_on", **bolt_on), Settings(track="latent", **latent)
     curves = tidy(curves)
-    within(curves.index, history_start, None)
+    within(curves.index, history_start, None, "history_start")
 
     pairs = pair_dates(curves.index, data["horizon"], data["frequency"])
     start = curves.index[0] + pd.DateOffset(years=_FIRST_HISTORY_YEARS) if start is None else start

@@ -66,6 +66,8 @@ def test_day_and_month_are_right_or_refused(dates, dayfirst, mark):
             parse_dates(cells)
 
 
-@pytest.mark.parametrize("cell", ["2020-03", 202003, 202003.0, "2020M03", "Mar-20", "03/2020", "2020-Q1", "März 2020"])
+@pytest.mark.parametrize(
+    "cell", ["2020-03", 202003, 202003.0, "2020M03", "Mar-20", "03/2020", "2020-Q1", "Q1 2020", "März 2020"]
+)
 def test_a_month_means_its_last_day(cell):
     assert parse_dates([cell])[0] == np.datetime64("2020-03-31")

@@ -47,6 +47,8 @@ def test_every_publishers_layout_gives_the_same_curves(path):
     assert_is_truth(bp.read_curves(path))
 
 
+LONG = TRUTH.rename(columns="{:g}Y".format).rename_axis(columns="maturity").stack().rename("yield").reset_index()
+OWN_DATES = TRUTH.rename(columns="{:g}Y".format).assign(Day=TRUTH.index).iloc[:, [0, 1, 4, 2, 3]].to_csv()
 RESAVED = {
     "windows": PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
     "old mac": PLAIN.replace("\n", "\r"),
@@ -72,10 +74,27 @@ RESAVED = {
     "dates across": TRUTH.T.to_csv(),
     "long": TRUTH.rename_axis(columns="Maturity (years)").stack().rename("Yield").to_csv(),
     "serial dates": TRUTH.set_axis((TRUTH.index - pd.Timestamp("1899-12-30")).days).to_csv(),
+    "dotted names": PLAIN.replace("6M,2Y,5Y,10Y", "Yield.0.5Y,BD.CDN.2YR.DQ.YLD,Yield.5Y,Yield.10Y"),
+    "decimal places": PLAIN.replace("10Y\n", "10Y\nDecimals,2,2,2,2\n"),
+    "long with decimal places": LONG.assign(DECIMALS=6, month=LONG["Date"].dt.month).to_csv(index=False),
+    "a spread and a real yield": TRUTH.rename(columns="{:g}Y".format).assign(T10Y3M=1, RIFLGFCY30_XII_N=1).to_csv(),
+    "footer with a year": PLAIN + "Source: a bank, 2024\n",
+    "date parts": dated("%Y,%m,%d").replace('"', "").replace("Date", "Year,Month,Day"),
+    "dates for each series": OWN_DATES,
     "zip": zipped(curves_CSV=PLAIN, readme_txt="Nothing here.", logo_png="x"),
 } | {
     spelling: dated(spelling)
-    for spelling in ("%d/%m/%Y", "%m/%d/%y", "%d.%m.%y", "%y-%m-%d", "%d-%b-%y", "%B %d, %Y", "%Y-%m-%dT00:00:00+09:00")
+    for spelling in (
+        "%d/%m/%Y",
+        "%m/%d/%y",
+        "%d.%m.%y",
+        "%y-%m-%d",
+        "%d-%b-%y",
+        "%B %d, %Y",
+        "%Y年%m月%d日",
+        "%Y. %m. %d.",
+        "%Y-%m-%dT00:00:00+09:00",
+    )
 }
 
 
@@ -116,6 +135,9 @@ def test_long_files_read_like_short_ones(read, saved):
         (PLAIN.replace(".", ","), "row 2 has 9 cells but the header has 5"),
         (PLAIN.replace(",", " "), "row 6 has 4 cells"),
         (",1Y,2Y,5Y,10Y\n" + PLAIN, "labelled both '1Y' and '6M'"),
+        (OWN_DATES.replace("2021-03-31,1.83", "2021-04-01,1.83"), "own columns of dates, which differ in row 4"),
+        ("Yields in decimals\n" + PLAIN, "speaks of decimals, but holds 2.71"),
+        (dated("%j of %y"), "starts '181 of 21'"),
         (PLAIN + PLAIN.replace("6M", "3M"), "second table"),
         (PLAIN.replace("6M,2Y,5Y,10Y", "a,b,c,d"), "no label names a maturity"),
         ("Maturity,Euro,Japan\n1,0.01,0.02\n2,0.02,0.03\n", "not a history"),
@@ -149,6 +171,30 @@ def test_a_sheet_is_chosen_only_by_name_or_convention(tmp_path):
         TRUTH.to_excel(book, sheet_name="nominal"), TRUTH.to_excel(book, sheet_name="real")
     with pytest.raises(ValueError, match="'nominal', 'real'. Pick one with sheet"):
         bp.read_curves(path)
+
+
+def test_series_picks_other_rates_from_a_long_table():
+    assert (bp.read_curves(SAMPLES / "ecb_long.csv", series="IF_")[10] == 3.3).all()
+
+
+def test_what_a_spreadsheet_does_to_cells_is_not_misread(tmp_path):
+    def saved(*rows, number_format="General"):
+        book = openpyxl.Workbook()
+        for row in (["Yields (%)"], ["Date", "2Y"], *rows):
+            book.active.append(row)
+        for cell in book.active["B"]:
+            cell.number_format = number_format
+        book.save(tmp_path / "book.xlsx")
+        return tmp_path / "book.xlsx"
+
+    rows = [["2021-01-29", 0.03], ["2021-02-26", 0.04]]
+    assert bp.read_curves(saved(*rows, ["2021-03-31", "#N/A"]))[2].tolist() == [0.03, 0.04]
+    with pytest.raises(ValueError, match="percent or decimals"):
+        bp.read_curves(saved(*rows, number_format="0.00%"))
+    with pytest.raises(ValueError, match="2021-03-31, column '2Y', holds '#REF!'"):
+        bp.read_curves(saved(*rows, ["2021-03-31", "#REF!"]))
+    with pytest.raises(ValueError, match="2025-12-09 stands where 2025-09-12 belongs"):
+        bp.read_curves(saved(["09/15/2025", 4], [pd.Timestamp("2025-12-09"), 4], [pd.Timestamp("2025-11-09"), 4]))
 
 
 def test_frames_and_files_join_by_date_and_maturity():
