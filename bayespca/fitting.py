@@ -25,7 +25,7 @@ from bayespca.posterior.result import Fit, check_cells
 from bayespca.priors import ARD, Neutral, Prior, Scores
 from bayespca.sampling.bolt_on import BoltOnTarget
 from bayespca.sampling.latent import LatentTarget
-from bayespca.sampling.nuts import Run, sample_density, sample_pymc
+from bayespca.sampling.nuts import NotFinite, Run, sample_density, sample_pymc
 from bayespca.views import View
 
 type Draws = dict[str, Array]
@@ -221,7 +221,12 @@ def _sample_until_sound(
     for number, (tune, target_accept) in enumerate(tries):
         seed = task_seed(settings.random_seed, number)
         run = Run(settings.draws, settings.chains, tune, target_accept, thin, seed, progressbar)
-        flat, statistics = sampler(run)
+        try:
+            flat, statistics = sampler(run)
+        except NotFinite:
+            if number == len(tries) - 1:
+                raise
+            continue
         found = {name: values.reshape(run.chains, run.draws, *values.shape[1:]) for name, values in flat.items()}
         if number:
             thinned = f", keeping one draw in {thin}" if thin > 1 else ""

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from bayespca.checks import Array, number
-from bayespca.data.horizon import parse_horizon
 from bayespca.data.labels import describe
 from bayespca.data.panel import Panel
 
@@ -59,10 +58,18 @@ class Volatility:
 
     def constraint(self, panel: Panel) -> Constraint:
         (column,) = panel.columns([self.maturity])
-        unit = float(self.from_model(panel, np.ones(())))
-        return Constraint(column, column, self.bp / unit, (self.give_or_take or 0) / unit)
+        unit = 100 * float(panel.transform.slope(_base(panel, column)))
+        deviation, slope = self.bp / unit, 1.0
+        if not panel.transform.is_linear:
+            # A lognormal of log deviation s has the deviation sqrt(w (w - 1)), where w = exp(s^2).
+            relative, w = deviation, (1 + np.sqrt(1 + 4 * deviation**2)) / 2
+            deviation = float(np.sqrt(np.log(w)))
+            slope = (2 * w - 1) * w * deviation / relative
+        return Constraint(column, column, deviation, (self.give_or_take or 0) / unit / slope)
 
     def from_model(self, panel: Panel, deviation: Array) -> Array:
+        if not panel.transform.is_linear:
+            deviation = np.sqrt(np.exp(deviation**2) * np.expm1(deviation**2))
         return 100 * panel.transform.slope(_base(panel, *panel.columns([self.maturity]))) * deviation
 
 
@@ -164,14 +171,9 @@ class History:
 
     def columns(self, panel: Panel) -> list[int]:
         """Where the fitted maturities stand in this history."""
-        other = self.panel
-        if (parse_horizon(other.horizon), other.transform) != (parse_horizon(panel.horizon), panel.transform):
-            raise ValueError(
-                f"The view {self.name!r} has {other.transform} changes over {other.horizon}, but the panel has "
-                f"{panel.transform} changes over {panel.horizon}. Make both alike."
-            )
+        panel.require_like(self.panel, f"The view {self.name!r}")
         try:
-            return other.columns(list(panel.maturities))
+            return self.panel.columns(list(panel.maturities))
         except ValueError as error:
             raise ValueError(f"The view {self.name!r} must have all the panel's maturities. {error}") from None
 

@@ -1,7 +1,7 @@
 """Whether intervals and tail figures are right, on random walks with the gilts' monthly covariance.
 
-A share of 200 trials has a standard error of about 0.021, so the range 84-96% is widened by two of those for a verdict.
-Every fit counts, whether or not it passed its diagnostics.
+A share of 200 trials has a standard error of about 0.021. Every fit counts,
+whether or not it passed its diagnostics.
 """
 
 import warnings
@@ -15,7 +15,7 @@ from bayespca.posterior.positions import hedged
 from benchmarks.common import gilt_curves, verdict
 
 TRIALS = 200
-LEAST, MOST = 0.84 - 0.042, 0.96 + 0.028
+LEAST, MOST = 0.84, 0.96
 
 
 def monthly_covariance(maturities):

@@ -40,6 +40,11 @@ def test_every_kind_of_fit_can_be_drawn(ragged, bolt_on):
             plt.close(figure)
 
 
+def test_the_wrong_kind_of_result_is_refused(example_fit):
+    with pytest.raises(ValueError, match="takes a result of bp.risk_model, not a Fit"):
+        bp.plots.stresses(example_fit)
+
+
 def test_tracks_and_sparsity(example_fit, bolt_on):
     assert len(bp.plots.tracks(example_fit, bolt_on).axes[0].get_yticks()) == 7
     ordinary, total, *_ = bp.plots.sparsity(example_fit.panel, n_nonzero=[1, 8]).axes[0].lines

@@ -50,7 +50,13 @@ class Moments:
             if self.panel is None:
                 raise ValueError("A covariance has no rows to score. Fit a panel, or pass changes to transform.")
             return self.panel.data
-        return centre(changes, self.labels, 0.0 if self.panel is None else self.panel.mean.values)
+        if self.panel is None:
+            return _matched(changes, self.labels)
+        if isinstance(changes, Panel) and changes.horizon and self.panel.horizon:
+            self.panel.require_like(changes, "The panel to score")
+        rows, own = _matched(changes, self.labels), {row.tobytes() for row in self.panel.values}
+        # Rows of panel.data are demeaned already.
+        return rows if all(row.tobytes() in own for row in rows.values) else rows - self.panel.mean.values
 
     def project(self, weights: Array, changes: PanelLike | None) -> xr.DataArray:
         rows = self.centred(changes)
@@ -61,8 +67,8 @@ class Moments:
         return signal if self.panel is None else signal + self.panel.mean
 
 
-def centre(changes: PanelLike, labels: Array, mean: Array | float) -> xr.DataArray:
-    """New rows of changes, with their columns matched by label where they have labels, less a given mean."""
+def _matched(changes: PanelLike, labels: Array) -> xr.DataArray:
+    """New rows of changes, with their columns matched by label where they have labels."""
     if isinstance(changes, Panel):
         changes = changes.data + changes.mean
     if isinstance(changes, xr.DataArray):
@@ -79,7 +85,7 @@ def centre(changes: PanelLike, labels: Array, mean: Array | float) -> xr.DataArr
         if frame.shape[1] != len(labels):
             raise ValueError(f"The changes have {frame.shape[1]} columns, not {len(labels)}.")
     coords = {"date": frame.index.to_numpy(), "maturity": labels}
-    return xr.DataArray(numeric(frame).to_numpy() - mean, coords, ("date", "maturity"))
+    return xr.DataArray(numeric(frame).to_numpy(), coords, ("date", "maturity"))
 
 
 def check_components(n_components: int, size: int, spare: int) -> int:

@@ -8,7 +8,7 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 
-from bayespca.checks import Array, listing
+from bayespca.checks import Array, listing, warn
 from bayespca.data.horizon import Pairs, describe_dates, pair_dates
 from bayespca.data.labels import LONGEST_YEARS, parse_bare, parse_maturity, snap
 from bayespca.data.panel import Panel, check_size, numeric, positions
@@ -173,6 +173,8 @@ def _complete_block(
     if (firsts > first).any():
         gappy = listing(window.columns[firsts > first])
         notes.append(f"Maturities with gaps are left out: {gappy}. To keep them, {remedy}.")
+    if 2 * cells.max() < seen.sum():
+        warn(f"Keeping only complete maturities leaves out over half of the changes. To keep them, {remedy}.")
     return np.arange(first, len(seen)), np.flatnonzero(firsts <= first)
 
 

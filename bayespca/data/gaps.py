@@ -8,6 +8,8 @@ from bayespca.checks import Array
 
 _NEIGHBOURS = 2
 _CAUTION = 0.05
+_SLACK = 1.1
+_HEADROOM = 0.15
 _COMPLETED_ROWS = 20_000
 
 
@@ -70,14 +72,13 @@ def joint_moments(values: Array, rank: int) -> tuple[Array, Array]:
 
 
 def completed_covariance(values: Array) -> Array:
-    """The covariance (divisor n) that the complete matrix would have had, down to its fine shape along the curve.
+    """The covariance (divisor n) that demeaned changes would have had without gaps, down to its fine shape.
 
     Each gap is simulated many times from a regression on the columns beside it and on a few spread along its row.
     A low-rank model would leave a kink where a maturity starts, and EM at a high rank extrapolates wildly from the
     few years in which the long end exists.
     """
     observed = ~np.isnan(values)
-    values = values - np.nanmean(values, axis=0)
 
     @cache
     def training(column: int, candidates: tuple[int, ...]) -> tuple[list[int], Array]:
@@ -114,7 +115,29 @@ def completed_covariance(values: Array) -> Array:
             error = np.sqrt(max(miss @ moments @ miss, 0))
             block[column] = weights @ design + error * rng.standard_normal(block.shape[1])
             known = np.append(known, column)
+        for edge, run in _runs(mask):
+            shared = observed[:, run] & observed[:, [edge]]
+            ratios = [
+                np.std(values[rows, j]) / np.std(values[rows, edge])
+                for j, rows in zip(run, shared.T, strict=True)
+                if rows.sum() > 2
+            ]
+            block[run] = _tamed(block[run], _SLACK * max([1, *ratios]) * np.sqrt(np.mean(block[edge] ** 2)))
         total += block.sum(axis=1)
         products += block @ block.T
     count = copies * len(values)
     return products / count - np.outer(total, total) / count**2
+
+
+def _runs(observed: Array) -> list[tuple[int, Array]]:
+    """The gaps beyond each end of a row's observed columns, each with the last observed column before it."""
+    first, last = np.flatnonzero(observed)[[0, -1]]
+    runs = [(first, np.arange(first)), (last, np.arange(last + 1, len(observed)))]
+    return [(edge, run) for edge, run in runs if len(run)]
+
+
+def _tamed(filled: Array, ceiling: float) -> Array:
+    """Bend columns whose size has run past a ceiling smoothly back to just above it. A slope that is carried on for
+    fifteen years would otherwise make the far end the most volatile part of the curve."""
+    excess = np.maximum(np.sqrt((filled**2).mean(axis=1, keepdims=True)) / max(ceiling, 1e-300), 1)
+    return filled * (1 + _HEADROOM * np.tanh((excess - 1) / _HEADROOM)) / excess

@@ -11,6 +11,7 @@ import xarray as xr
 
 from bayespca.checks import Array, listing, number, warn
 from bayespca.data.gaps import completed_covariance, joint_moments
+from bayespca.data.horizon import parse_horizon
 from bayespca.data.labels import describe, snap
 from bayespca.data.overlap import estimate_overlap, redundancy, regular_spans
 from bayespca.data.transforms import Transform
@@ -19,6 +20,8 @@ from bayespca.display import Displayed, Section
 MOST_ROWS = 200_000
 MOST_MATURITIES = 1_000
 MOST_CELLS = 20_000_000
+
+_OTHER_UNITS = 40
 
 type PanelLike = Panel | pd.DataFrame | xr.DataArray | Array
 
@@ -140,6 +143,13 @@ class Panel(Displayed):
         if self.horizon is None:
             raise ValueError(f"{what} needs maturities, which a bare matrix lacks. Make a panel with bp.changes.")
 
+    def require_like(self, other: "Panel", what: str) -> None:
+        if (parse_horizon(other.horizon), other.transform) != (parse_horizon(self.horizon), self.transform):
+            raise ValueError(
+                f"{what} has {other.transform} changes over {other.horizon}, but the panel has {self.transform} "
+                f"changes over {self.horizon}. Make both alike."
+            )
+
     def columns(self, maturities: Sequence[Any]) -> list[int]:
         """The positions of some maturities."""
         return positions(maturities, self.maturities, by_years=self.horizon is not None)
@@ -157,6 +167,10 @@ class Panel(Displayed):
         curve = base.set_axis([snap(years) for years in base.index]).reindex(self.maturities).astype(float)
         if not (finite := np.isfinite(curve)).all():
             raise ValueError(f"The base curve has no yield at {listing(curve.index[~finite])} years.")
+        if self.latest is not None and curve.any():
+            sizes = curve.abs().max(), self.latest.abs().max()
+            if max(sizes) > _OTHER_UNITS * min(sizes) > 0:
+                warn(f"The base curve peaks at {sizes[0]:.3g} and the latest one at {sizes[1]:.3g}. Is it in percent?")
         self.transform.check(curve.to_frame().T)
         return curve.rename_axis("maturity")
 
@@ -184,6 +198,7 @@ class Panel(Displayed):
 
 def positions(wanted: Sequence[Any], available: Array, by_years: bool = True) -> list[int]:
     """Where each wanted maturity stands among those available."""
+    wanted = [wanted] if np.isscalar(wanted) else wanted
     index = {label: position for position, label in enumerate(available.tolist())}
     keys = [snap(number("A maturity, in years,", label, above=0)) if by_years else label for label in wanted]
     if absent := [key for key in keys if key not in index]:

@@ -38,8 +38,7 @@ class Evidence:
     def of(cls, panel: Panel, n_components: int, histories: Sequence[History] = ()) -> "Evidence":
         check_rows(panel, n_components)
         found: dict[bytes, list[Block]] = {}
-        sources = [(panel, list(range(len(panel.maturities))), panel.effective_rows)]
-        for source, columns, worth in [*sources, *((h.panel, h.columns(panel), h.rows(panel)) for h in histories)]:
+        for source, columns, worth in weighted_sources(panel, histories):
             values = source.values[:, columns]
             for observed, rows in patterns(values):
                 root = np.where(observed, values[rows], 0) * np.sqrt(worth / source.divisor)
@@ -68,6 +67,12 @@ class Evidence:
             if self.eigenvalues[count - 1] > 1.1 * self.noise_variance(count) * noise_edge(size - count, self.rows):
                 return count
         return 0
+
+
+def weighted_sources(panel: Panel, histories: Sequence[History]) -> list[tuple[Panel, list[int], float]]:
+    """Each panel of evidence, where the fitted maturities stand in it, and how many independent rows it is worth."""
+    own = (panel, list(range(len(panel.maturities))), panel.effective_rows)
+    return [own, *((history.panel, history.columns(panel), history.rows(panel)) for history in histories)]
 
 
 def noise_edge(size: int, rows: float) -> float:

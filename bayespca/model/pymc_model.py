@@ -47,7 +47,7 @@ def build_model(
         for number, view in enumerate(problem.views, 1):
             if isinstance(view, History):
                 rows = view.panel.values[:, view.columns(panel)] * np.sqrt(len(view.panel.values) / view.panel.divisor)
-                density = row_log_density(pt.as_tensor(rows), W, sigma, _observed(rows))
+                density = row_log_density(pt.as_tensor(rows), W, sigma, ~np.isnan(rows))
                 pm.Potential(f"history_{number}", view.rows(panel) * density.mean())
     return model
 
@@ -62,31 +62,21 @@ def compressed_model(problem: Problem) -> pm.Model:
 def row_log_density(rows: Tensor, W: Tensor, sigma: Tensor, observed: Array) -> Tensor:
     """log Normal(row | 0, W W' + diag(sigma^2)) of the observed entries of each row, factorising only k x k.
 
-    `observed` is one mask for all rows, or one for each.
+    `observed` is False where a row has a gap.
     """
-    rows = pt.where(observed, rows, 0)
-    precision = observed / sigma**2
-    root = pt.linalg.cholesky(pt.eye(W.shape[1]) + (W.T * precision[..., None, :]) @ W)
-    projected = (rows * precision) @ W
-    if observed.ndim == 1:
-        scores = pt.linalg.cho_solve((root, True), projected.T).T
-    else:
-        scores = pt.linalg.cho_solve((root, True), projected, b_ndim=1)
+    masks, which = np.unique(observed, axis=0, return_inverse=True)
+    rows, precision = pt.where(observed, rows, 0), observed / sigma**2
+    # The precision of a row's scores, once for each pattern of gaps.
+    M = pt.eye(W.shape[1]) + (W.T * (masks / sigma**2)[:, None, :]) @ W
+    scores = (pt.linalg.inv(M)[which] * ((rows * precision) @ W)[:, None, :]).sum(-1)
     # Two sums of squares, where the usual difference of two would cancel on fitted curves.
     distance = (precision * (rows - scores @ W.T) ** 2).sum(-1) + (scores**2).sum(-1)
-    log_det = (observed * pt.log(2 * np.pi * sigma**2)).sum(-1) + 2 * pt.log(pt.diagonal(root, axis1=-2, axis2=-1)).sum(
-        -1
-    )
+    log_det = (observed * pt.log(2 * np.pi * sigma**2)).sum(-1) + pt.log(pt.linalg.det(M))[which]
     return -(log_det + distance) / 2
 
 
-def _observed(values: Array) -> Array:
-    observed = ~np.isnan(values)
-    return observed[0] if observed.all() else observed
-
-
 def _observe_changes(name: str, W: Tensor, sigma: Tensor, values: Array, worth: float, divisor: float) -> None:
-    count, observed = len(values), _observed(values)
+    count, observed = len(values), ~np.isnan(values)
 
     def logp(rows: Tensor, W: Tensor, sigma: Tensor) -> Tensor:
         W, sigma = W.reshape(W.shape[-2:], ndim=2), sigma.ravel()
@@ -108,7 +98,7 @@ def _blocks_log_density(blocks: Sequence[Block], W: Tensor, sigma: Tensor) -> Te
     weights = np.repeat([block.rows / len(block.root) for block in blocks], lengths)
     rows = np.vstack([block.root for block in blocks]) / np.sqrt(weights)[:, None]
     observed = np.repeat([block.observed for block in blocks], lengths, axis=0)
-    return weights @ row_log_density(pt.as_tensor(rows), W, sigma, observed if len(blocks) > 1 else observed[0])
+    return weights @ row_log_density(pt.as_tensor(rows), W, sigma, observed)
 
 
 def _prior_model(problem: Problem) -> pm.Model:

@@ -64,6 +64,7 @@ def prior_predictive(
     return style.legend(figure)
 
 
+@style.takes(Fit, "bp.fit or bp.fit_bolt_on")
 def views(fit: Fit, *, ci_prob: float = CI_PROB) -> Figure:
     """For each view: what it states, what the data alone say, and the posterior."""
     table = fit.views(ci_prob=ci_prob)
@@ -77,6 +78,7 @@ def views(fit: Fit, *, ci_prob: float = CI_PROB) -> Figure:
     return figure
 
 
+@style.takes(Fit, "bp.fit")
 def tracks(latent: Fit, bolt_on: Fit, *, ci_prob: float = CI_PROB) -> Figure:
     """`compare_tracks` as a picture: sizes as a share of the classical figure, and directions in degrees."""
     table = compare_tracks(latent, bolt_on, ci_prob=ci_prob)
@@ -96,6 +98,7 @@ def tracks(latent: Fit, bolt_on: Fit, *, ci_prob: float = CI_PROB) -> Figure:
     return style.legend(figure)
 
 
+@style.takes(pd.DataFrame, "bp.sensitivity")
 def sensitivity(table: pd.DataFrame) -> Figure:
     """A table from `bp.sensitivity`: each choice's stresses against the baseline's parameter uncertainty."""
     rows = table.dropna(subset="up")

@@ -13,6 +13,7 @@ from bayespca.posterior.intervals import spread_out, summarise
 from bayespca.posterior.result import Fit
 
 
+@style.takes(Fit, "bp.fit or bp.fit_bolt_on")
 def loadings(fit: Fit, *, ci_prob: float = CI_PROB) -> Figure:
     """Each component's loadings with their band, over the classical component times its deviation."""
     k, factor = fit.settings.n_components, fit.panel.unit[1]
@@ -32,6 +33,7 @@ def loadings(fit: Fit, *, ci_prob: float = CI_PROB) -> Figure:
     return style.legend(figure)
 
 
+@style.takes(Fit, "bp.fit or bp.fit_bolt_on")
 def covariance(fit: Fit, *, residual: str = "model") -> Figure:
     """The classical covariance, the posterior mean of the implied one, and their difference."""
     classical, implied = fit.moments.covariance, fit.covariances(residual).mean()
@@ -54,6 +56,7 @@ def covariance(fit: Fit, *, residual: str = "model") -> Figure:
     return figure
 
 
+@style.takes(Fit, "bp.fit or bp.fit_bolt_on")
 def eigenvalues(fit: Fit, *, residual: str = "model", ci_prob: float = CI_PROB) -> Figure:
     """The posterior of each eigenvalue, with the classical one marked."""
     k = fit.settings.n_components
@@ -69,6 +72,7 @@ def eigenvalues(fit: Fit, *, residual: str = "model", ci_prob: float = CI_PROB) 
     return style.legend(figure)
 
 
+@style.takes(Fit, "bp.fit or bp.fit_bolt_on")
 def scores(fit: Fit, *, ci_prob: float = CI_PROB) -> Figure:
     """Each component's scores through time, in deviations."""
     found = fit.scores(ci_prob=ci_prob)
@@ -84,6 +88,7 @@ def scores(fit: Fit, *, ci_prob: float = CI_PROB) -> Figure:
     return style.legend(figure)
 
 
+@style.takes(Fit, "bp.fit or bp.fit_bolt_on")
 def identification(fit: Fit, *, draws: int = 40) -> Figure:
     """Draws of W as the model leaves them, above the same draws after identification."""
     if fit.settings.track != "latent":
@@ -106,6 +111,7 @@ def identification(fit: Fit, *, draws: int = 40) -> Figure:
     return style.legend(figure)
 
 
+@style.takes(Fit, "bp.fit or bp.fit_bolt_on")
 def butterflies(fit: Fit, *, ci_prob: float = CI_PROB) -> Figure:
     """The deviation of each spread and butterfly of adjacent maturities: observed, and under both residuals."""
     panel, size = fit.panel, len(fit.panel.maturities)

@@ -13,6 +13,7 @@ from bayespca.risk.model import RiskModel
 from bayespca.risk.value_at_risk import ValueAtRisk
 
 
+@style.takes(RiskModel, "bp.risk_model")
 def stresses(
     risk: RiskModel, base: pd.Series | None = None, *, level: float = 0.995, ci_prob: float = CI_PROB
 ) -> Figure:
@@ -30,6 +31,7 @@ def stresses(
     return style.legend(figure)
 
 
+@style.takes(ValueAtRisk, "value_at_risk")
 def loss_curve(loss: ValueAtRisk) -> Figure:
     """The curve behind a value at risk, and what each component contributes to it."""
     figure, (curves, parts) = style.panels(2, height=2.8, width_ratios=[3, 2])
@@ -50,6 +52,7 @@ def _by_position(backtest: Backtest) -> list[tuple[str, pd.DataFrame]]:
     return [(style.plain(name), rows) for name, rows in backtest.forecasts.groupby("position", sort=False)]
 
 
+@style.takes(Backtest, "bp.backtest")
 def calibration(backtest: Backtest) -> Figure:
     """How often outcomes fell below each percentile of their forecast. A correct model follows the diagonal."""
     positions = _by_position(backtest)
@@ -66,6 +69,7 @@ def calibration(backtest: Backtest) -> Figure:
     return style.legend(figure)
 
 
+@style.takes(Backtest, "bp.backtest")
 def exceedances(backtest: Backtest) -> Figure:
     """Each position's outcomes, between each model's quantiles."""
     positions = _by_position(backtest)

@@ -1,6 +1,8 @@
 """The look that the plots share."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, cast
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -18,6 +20,21 @@ CLASSICAL: dict[str, Any] = {"color": DARK, "linestyle": "--", "linewidth": 1.2}
 TRACKS = {"classical": DARK, "bolt_on": ORANGE, "latent": BLUE}
 
 _WIDTH = 10.0
+
+
+def takes[Plot: Callable[..., Figure]](kind: type, maker: str) -> Callable[[Plot], Plot]:
+    """Have a plot refuse the wrong kind of result by name."""
+
+    def decorate(plot: Plot) -> Plot:
+        @wraps(plot)
+        def checked(*arguments: Any, **options: Any) -> Figure:
+            if wrong := [type(result).__name__ for result in arguments[:1] if not isinstance(result, kind)]:
+                raise ValueError(f"plots.{plot.__name__} takes a result of {maker}, not a {wrong[0]}.")
+            return plot(*arguments, **options)
+
+        return cast(Plot, checked)
+
+    return decorate
 
 
 def panels(count: int, *, across: int = 3, height: float = 3.0, **sharing: Any) -> tuple[Figure, list[Axes]]:

@@ -150,35 +150,40 @@ class Covariances:
             changes[block] += np.matvec(self.loadings[draws[block]], scores[block])
         return changes, scores[:, : self.k]
 
+    @property
+    def typical_noise(self) -> Array:
+        return np.median(self.noise, axis=0) * np.ones(self.size)
+
     def with_observed_residual(
-        self, second_moment: Array, rows: float, span: Array | None, rng: np.random.Generator
+        self, second_moment: Array, rows: float, centre: Array | None, rng: np.random.Generator
     ) -> "Covariances":
         """Give each draw of the latent model the residual that the data show, in place of its independent noise.
 
-        With the eigenvalues l and axes U of the second moment, this is T C T for
+        With the eigenvalues l and axes U of the second moment, this is T C T' for
         T = U diag(1, ..., 1, g sqrt(l_i) / sigma) U', where g^2 = (m - k) / ChiSquare(m - k) is drawn for each draw.
         Diagonal noise is first made flat by scaling each maturity.
 
-        With gaps, the loadings centre on `span` (N, k) and not on the first axes, so it is their departure from that
-        span that T rescales, and only ever downwards: magnified, the doubt about a barely seen long end would spread
-        to the maturities that are complete.
+        With gaps the draws centre on the leading axes of another matrix, `centre`, and T also carries those to the
+        second moment's. It then only ever shrinks a draw's tilt away from them: magnified, the doubt about a barely
+        seen long end would spread to the maturities that are complete.
         """
-        k = self.k
-        scale = np.median(self.noise, axis=0) * np.ones(self.size)
+        k, scale = self.k, self.typical_noise
         sigma = np.sqrt(((self.noise / scale) ** 2).mean(axis=1))[:, None, None]
         eigenvalues, axes = principal_axes(second_moment / np.outer(scale, scale))
         # Rounding leaves the zero eigenvalues of a singular matrix on either side of zero.
-        top, root = axes[:, :k], axes[:, k:] * np.sqrt(np.maximum(eigenvalues[k:], 0))
+        lengths = np.sqrt(np.maximum(eigenvalues, 0))
+        source = target = axes[:, :k]
+        gains = lengths[k:]
+        if centre is not None:
+            variances, source = (part[..., :k] for part in principal_axes(centre / np.outer(scale, scale)))
+            left, _, right = np.linalg.svd((target * lengths[:k]).T @ source * np.sqrt(variances))
+            target, gains = target * lengths[:k] @ left @ right / np.sqrt(variances), np.minimum(gains, 1)
+        tilt = axes[:, k:] * gains @ axes[:, k:].T @ (np.eye(self.size) - source @ source.T)
         g = np.sqrt((rows - k) / rng.chisquare(rows - k, (len(self), 1)))
-        centre, gain = top, root
-        if span is not None:
-            centre = np.linalg.qr(span / scale[:, None])[0]
-            gain = root / np.sqrt(np.maximum(eigenvalues[k:], 1))
-        tilt = gain @ axes[:, k:].T @ (np.eye(self.size) - centre @ centre.T)
         columns = (self.loadings.mT / scale).reshape(-1, self.size)
-        kept, tilted = ((columns @ part.T).reshape(len(self), k, -1) for part in (top @ top.T, tilt))
-        loadings = np.concatenate([kept + g[:, :, None] / sigma * tilted, sigma * top.T], axis=1) * scale
-        return Covariances(np.ascontiguousarray(loadings.mT), k, g, scale[:, None] * root)
+        kept, tilted = (part.reshape(len(self), k, -1) for part in (columns @ source @ target.T, columns @ tilt.T))
+        loadings = np.concatenate([kept + g[:, :, None] / sigma * tilted, sigma * target.T], axis=1) * scale
+        return Covariances(np.ascontiguousarray(loadings.mT), k, g, scale[:, None] * axes[:, k:] * lengths[k:])
 
 
 def sum_of_squares(values: Array) -> Array:

@@ -13,14 +13,14 @@ from bayespca.checks import CI_PROB, Array, one_of, warn, whole_number
 from bayespca.classical.axes import component_names
 from bayespca.classical.moments import MATRIX, Moments
 from bayespca.classical.pca import ClassicalPCA, classical_pca
+from bayespca.data.gaps import joint_moments
 from bayespca.data.panel import Panel
 from bayespca.display import Displayed, Section
-from bayespca.model.evidence import Evidence, noise_edge
+from bayespca.model.evidence import Evidence, noise_edge, weighted_sources
 from bayespca.model.settings import Settings
 from bayespca.posterior import compare, conditional, judgement, storage
 from bayespca.posterior.covariances import Covariances
 from bayespca.posterior.diagnostics import Diagnosis, diagnose
-from bayespca.posterior.identification import mean_axes
 from bayespca.posterior.intervals import STATISTICS, spread_out, summarise
 from bayespca.posterior.tails import tail_check
 from bayespca.priors import ARD
@@ -77,6 +77,7 @@ class Fit(Displayed):
 
     def draws(self, name: str) -> Array:
         """A posterior variable as a plain array, with all chains' draws along the first axis."""
+        one_of("name", name, self._groups["posterior"].data_vars)
         values = self._groups["posterior"].variables[name].values
         return values.reshape(-1, *values.shape[2:])
 
@@ -113,17 +114,17 @@ class Fit(Displayed):
         return Covariances(loadings, k, np.ones((len(loadings), 1)), self.classical.residual_root, df)
 
     def _adjusted(self) -> Covariances:
-        panel, own = self.panel, self.covariances()
-        parts = [(panel.effective_rows, panel.second_moment)]
-        for history in self._histories:
-            columns = history.columns(panel)
-            parts.append((history.rows(panel), history.panel.second_moment[np.ix_(columns, columns)]))
-        rows = sum(worth for worth, _ in parts)
-        pooled = np.sum([worth * moment for worth, moment in parts], axis=0) / rows
-        gaps = panel.has_gaps or any(history.panel.has_gaps for history in self._histories)
-        return own.with_observed_residual(
-            pooled, rows, mean_axes(own.loadings) if gaps else None, self._rng("residual")
-        )
+        own, sources = self.covariances(), weighted_sources(self.panel, self._histories)
+        rows, scale = sum(worth for *_, worth in sources), own.typical_noise
+        pooled, centre = np.zeros((2, own.size, own.size))
+        for panel, columns, worth in sources:
+            pooled += worth / rows * (moment := panel.second_moment[np.ix_(columns, columns)])
+            if panel.has_gaps:
+                moment = joint_moments(panel.values[:, columns] / scale, own.k)[1] * np.outer(scale, scale)
+                moment *= len(panel.values) / panel.divisor
+            centre += worth / rows * moment
+        gaps = any(panel.has_gaps for panel, *_ in sources)
+        return own.with_observed_residual(pooled, rows, centre if gaps else None, self._rng("residual"))
 
     def covariance(
         self, residual: str = "model", *, maturities: Sequence[float] | None = None, draws: int | None = None
@@ -236,7 +237,7 @@ class Fit(Displayed):
             raise ValueError("The bolt-on track holds its components fixed. Use bp.fit with prior=bp.priors.ARD().")
         draws = self.covariances()
         scaled = draws.loadings / draws.noise[:, :, None]
-        rows = self.panel.effective_rows + sum(history.rows(self.panel) for history in self._histories)
+        rows = sum(worth for *_, worth in weighted_sources(self.panel, self._histories))
         counts = (np.linalg.eigvalsh(scaled.mT @ scaled) + 1 > noise_edge(draws.size, rows)).sum(axis=1)
         chances = np.bincount(counts, minlength=draws.k + 1) / len(draws)
         return pd.Series(chances, name="probability").rename_axis("components")

@@ -71,7 +71,8 @@ class RiskModel(Displayed):
         -------
         Dataset
             `by_maturity` (direction, maturity, statistic), for each maturity alone, and `by_component` (direction,
-            component, maturity, statistic), the curve's move when one component is stressed. The statistics are the
+            component, maturity, statistic), the curve's move when one component is stressed, with no mean added.
+            The statistics are the
             `classical` stress; the `predictive` one, which includes parameter uncertainty; and `lower` and `upper`,
             the interval for the stress that known parameters would give.
         """
@@ -188,7 +189,7 @@ def _level(level: float) -> float:
 
 def _mean(mean: float | pd.Series | xr.DataArray | None, panel: Panel) -> Array:
     if not isinstance(mean, pd.Series | xr.DataArray):
-        return np.full(len(panel.maturities), number("mean", 0 if mean is None else mean))
+        return np.full(len(panel.maturities), number("mean, unless a Series by maturity,", 0 if mean is None else mean))
     series = mean if isinstance(mean, pd.Series) else mean.to_pandas()
     series = series.set_axis([snap(number("A maturity of mean", years)) for years in series.index])
     values = series.reindex(panel.maturities).to_numpy(dtype=float)
@@ -205,6 +206,7 @@ def _check_fit(fit: Fit, covariances: Covariances) -> None:
         for (name, figure), before, after in zip(judgement.figures(views, fit.panel), own.T, used.T, strict=True):
             if abs(np.median(after - before)) > max(figure.give_or_take or 0, 0.02 * abs(figure.value)):
                 warn(
-                    f"The view on {name} acts on the model's noise, which the observed residual replaces: it gives "
-                    f"{np.median(after):.3g} where the fit has {np.median(before):.3g}. residual='model' keeps it."
+                    f"The view on {name} rests on noise or gaps, which the observed residual treats differently: "
+                    f"it gives {np.median(after):.3g} where the fit has {np.median(before):.3g}. "
+                    "Use residual='model' to keep it."
                 )

@@ -138,6 +138,10 @@ class Linear:
     weights: Array
     value: float = np.nan
 
+    @property
+    def loses_without_limit_as_rates_rise(self) -> bool:
+        return bool((self.weights > 0).any())
+
     def loss(self, moves: Array, rough: bool = False) -> Array:
         return moves @ self.weights
 
@@ -157,6 +161,12 @@ class Discounted:
     def value(self) -> float:
         return float(self.values.sum())
 
+    @property
+    def loses_without_limit_as_rates_rise(self) -> bool:
+        """Only an extrapolated forward rate falls as a yield rises."""
+        exponents = self.shift if self.power is None else self.shift * self.power
+        return bool((exponents[:, self.values < 0] > 0).any())
+
     def _blocks(self, moves: Array) -> list[Array]:
         step = max(_BLOCK_CELLS // len(self.values), 1)
         return [moves[start : start + step] for start in range(0, len(moves), step)]
@@ -167,16 +177,22 @@ class Discounted:
         # Scaled, since amounts in a small currency unit could overflow single precision.
         scale = np.abs(self.values).max()
         shift, values, losses = self.shift.astype(kind), (self.values / scale).astype(kind), []
-        for block in self._blocks(moves):
-            growth = block.astype(kind, copy=False) @ shift
-            if self.power is not None:
-                growth += 1
-                np.log(growth, out=growth)
-                growth *= self.power.astype(kind)
-            np.exp(growth, out=growth)
-            growth -= 1
-            losses.append(growth @ values)
-        return -scale * np.concatenate(losses, dtype=float)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for block in self._blocks(moves):
+                growth = block.astype(kind, copy=False) @ shift
+                if self.power is not None:
+                    growth += 1
+                    np.log(growth, out=growth)
+                    growth *= self.power.astype(kind)
+                np.exp(growth, out=growth)
+                growth -= 1
+                losses.append(growth @ values)
+        if not np.isfinite(loss := -scale * np.concatenate(losses, dtype=float)).all():
+            raise ValueError(
+                "Some scenarios have rates so far below zero that the cash flows have no value. Use "
+                "extrapolation='flat', a longer history, or a transform with a larger shift."
+            )
+        return loss
 
     def gradient(self, moves: Array) -> Array:
         """Of the loss, for each percentage point at each maturity."""

@@ -44,7 +44,10 @@ class _Question:
         if self.portfolio is not None:
             loss = risk.value_at_risk(self.portfolio, self.base, level=self.level, n=self.scenarios)
             figures["value_at_risk"] = loss.value_at_risk
-        return figures | {"note": "" if result.diagnose().ok else "The fit failed its diagnostics."}
+        notes = ["The fit failed its diagnostics."] * (not result.diagnose().ok)
+        if result.settings.views and result.views()["contradicted"].any():
+            notes.append("The data contradict a view.")
+        return figures | {"note": " ".join(notes)}
 
 
 def sensitivity(
@@ -76,7 +79,7 @@ def sensitivity(
     -------
     DataFrame
         By (choice, setting): the `up` and `down` stresses in basis points, each with its `_lower` and `_upper` end, the
-        `value_at_risk`, and a `note` where a fit was refused or failed.
+        `value_at_risk`, and a `note` where a fit was refused or failed, or a view contradicted.
         Every row has the baseline's maturities and base curve.
     """
     one_of("track", track, ("latent", "bolt_on"))

@@ -139,6 +139,9 @@ def value_at_risk(
         name: _contributions(valuer, Batch(*(part[rows] for part in bad)), total)
         for name, rows, total in zip(MEASURES, (near, beyond), estimate, strict=True)
     }
+    if law.covariances.df is not None and not law.panel.transform.is_linear and book.loses_without_limit_as_rates_rise:
+        table[1], contributions[MEASURES[1]] = [np.inf, np.nan, np.nan, np.nan], contributions[MEASURES[1]] * np.nan
+        notes = (*notes, "The expected shortfall is infinite: the exponential of a Student-t change has no mean.")
     move = law.moves(valuer.base, _change_behind(valuer, bad.changes[near], estimate[0]))
     return ValueAtRisk(
         level,

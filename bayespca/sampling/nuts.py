@@ -24,6 +24,10 @@ _STATISTICS = {
 }
 
 
+class NotFinite(ValueError):
+    """A run broke down, and another seed or smaller steps may not."""
+
+
 @dataclass(frozen=True)
 class Run:
     """The settings of one run of the sampler."""
@@ -88,6 +92,14 @@ def _sample(model: CompiledPyMCModel, run: Run, adaptation: str) -> tuple[list[A
     except KeyboardInterrupt:
         sampler.cancel()
         raise
+    except BaseException as error:
+        # nutpie panics, which is not an Exception, if tuning restarts at a point where the density is not finite.
+        if "Logp function returned" not in str(error) and "initial" not in str(error):
+            raise
+        raise NotFinite(
+            "The sampler could not find or keep to values at which the density is finite. Check the prior's scales "
+            "against the data's, and loosen any very tight view."
+        ) from error
     if len(draws) != run.chains or any(chain.num_rows != run.tune + run.draws * run.thin for chain in draws):
         raise RuntimeError("Sampling stopped before every chain had finished.")
     found = {ours: _kept(statistics, theirs, run)[..., 0] for theirs, ours in _STATISTICS.items()}

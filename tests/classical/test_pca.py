@@ -20,6 +20,14 @@ def test_pca_agrees_with_scikit_learn(panel):
     np.testing.assert_allclose(ours.reconstruct(), rebuilt, atol=1e-10)
 
 
+def test_rows_are_demeaned_exactly_once(curves, panel):
+    pca = bp.classical_pca(panel)
+    for rows in (panel, panel.data, panel.values, curves.diff(12).dropna()):
+        np.testing.assert_allclose(pca.transform(rows), pca.scores, atol=1e-10)
+    with pytest.raises(ValueError, match="over 1M, but the panel"):
+        pca.transform(bp.changes(curves, horizon="1M"))
+
+
 def test_the_worked_example():
     C, x = np.diag([4.0, 1.0]), np.array([2.0, 1.0])
     mle, pca = bp.ppca(covariance=C, n_components=1), bp.classical_pca(covariance=C, n_components=1)

@@ -50,6 +50,11 @@ def test_the_default_keeps_the_most_complete_cells_and_says_what_it_left(curves)
     assert bp.changes(gappy, maturities=[0.25, 10], end=2015).data.count().item() == 372 + 48
 
 
+def test_losing_most_of_the_data_to_scattered_gaps_draws_a_warning(curves):
+    with pytest.warns(UserWarning, match="over half of the changes. To keep them"):
+        bp.changes(curves.mask(np.random.default_rng(0).random(curves.shape) < 0.01))
+
+
 @pytest.fixture(scope="module")
 def daily():
     days = pd.bdate_range("2001", "2012-12-31")

@@ -150,6 +150,20 @@ def test_cash_flows_beyond_the_curve_need_an_extrapolation(risk):
         assert found.present_value == pytest.approx(5 + np.exp(-exponent))
 
 
+def test_log_changes_with_student_t_scores_have_no_mean_rise(curves):
+    panel = bp.changes(curves, transform="log", maturities=[0.5, 1, 2, 5, 10])
+    risk = bp.risk_model(bp.fit_bolt_on(panel, scores="student_t", random_seed=1, progressbar=False))
+    assert risk.value_at_risk(bp.KeyRates({2: -1})).expected_shortfall == np.inf
+    assert 0 < risk.value_at_risk({2: 100}).expected_shortfall < 100
+    with pytest.raises(ValueError, match="have no value"):
+        risk.value_at_risk({30: -100}, extrapolation="flat_forward", compounding="annual")
+
+
+def test_a_base_curve_in_other_units_draws_a_warning(risk):
+    with pytest.warns(UserWarning, match="Is it in percent"):
+        risk.stresses(risk.panel.latest / 100)
+
+
 def test_hedge_ratios(risk, example_fit):
     rows, book = example_fit.panel.data.to_pandas(), bp.KeyRates({7: -100})
     found = risk.hedge(book)

@@ -28,6 +28,16 @@ def test_a_tight_stress_view_is_met(curves, options, bp_move):
     assert np.quantile(moves, 0.995 if bp_move > 0 else 0.005) == pytest.approx(bp_move, rel=0.015)
 
 
+@pytest.mark.filterwarnings("ignore:The data contradict")
+def test_a_tight_volatility_is_met_under_a_log_transform(curves):
+    found = fit(
+        bp.changes(curves, transform="log", maturities=[0.5, 1, 2, 5, 10]), views=[Volatility(2, 100, give_or_take=1)]
+    )
+    assert 100 * bp.risk_model(found).scenarios().sel(maturity=2).std() == pytest.approx(100, rel=0.03)
+    row = found.views().iloc[0]
+    assert row["posterior_upper"] - row["posterior_lower"] == pytest.approx(2 * 1.645, rel=0.1)
+
+
 @pytest.mark.parametrize("give_or_take", [15, 1e5])
 def test_a_view_reweights_the_view_free_draws(panel, give_or_take):
     free = ten_year(fit(panel, draws=5000))

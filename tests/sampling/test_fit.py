@@ -17,6 +17,7 @@ from truth import factor_covariance, fit, random_walk, rows_with
 import bayespca as bp
 from bayespca.data.panel import as_panel
 from bayespca.model.prior_draws import neutral_loadings
+from bayespca.posterior.positions import observed_deviations, positions
 from bayespca.priors import ARD, Neutral, Normal, Smooth
 from bayespca.sampling import compiled
 
@@ -58,6 +59,10 @@ def test_a_prior_given_as_a_function(ragged, tmp_path):
     assert bp.load(tmp_path / "own.nc").compare().equals(own.compare())
     with pytest.raises(ValueError, match="must create a PyMC variable named 'sigma'"):
         fit(ragged, prior=lambda: pm.Normal("W", dims=("maturity", "component")))
+    with pytest.raises(ValueError, match="density is finite"):
+        fit(
+            ragged, prior=lambda: (by_hand(), pm.Potential("impossible", pm.math.log(-pm.Model.get_context()["sigma"])))
+        )
 
 
 @pytest.mark.parametrize("prior", [Normal(w_scale=1, sigma_scale=0.3), Neutral(w_scale=2, sigma_scale=0.3)])
@@ -92,9 +97,20 @@ def test_gilts_to_forty_years(gilt_curves):
     assert found.diagnose().ok
     volatility = found.compare()["volatility"].sel(statistic="median")
     assert volatility.sel(maturity=26).item() == pytest.approx(volatility.sel(maturity=25).item(), rel=0.05)
-    adjusted = found.compare("observed")
-    np.testing.assert_allclose(adjusted["volatility"].sel(statistic="median"), volatility, rtol=0.2)
-    assert 100 * adjusted["position_sd"].sel(position="24Y/25Y/26Y butterfly", statistic="median") < 0.5
+
+
+@pytest.mark.parametrize("maturities", [range(1, 41), [1, 2, 5, 10, 15, 20, 25, 30, 40]])
+def test_a_barely_seen_long_end_leaves_well_seen_positions_alone(gilt_curves, maturities):
+    panel = bp.changes(gilt_curves, maturities=maturities)
+    found = fit(panel)
+    weights = positions(
+        panel, [panel.columns(legs) for legs in ([20], [10, 15], [15, 20], [10, 20], [2, 5, 10])]
+    ).to_numpy()
+    own, adjusted = found.covariances(), found.covariances("observed")
+    np.testing.assert_allclose(
+        np.median(adjusted.deviations(weights), axis=0), observed_deviations(panel, weights), rtol=0.06
+    )
+    np.testing.assert_allclose(*(np.median(draws.deviations(), axis=0) for draws in (adjusted, own)), rtol=0.3)
 
 
 @pytest.mark.parametrize("data", ["panel", "gilts", "ragged"])
