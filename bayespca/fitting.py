@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import nutpie
 import xarray as xr
 
 from bayespca.checks import Array, warn
@@ -190,8 +191,6 @@ def _sample_built_in(target: LatentTarget, run: Run) -> tuple[Draws, Draws]:
 
 
 def _own_prior_sampler(problem: Problem) -> tuple[Sampler, dict[str, tuple[str, ...]]]:
-    import nutpie
-
     from bayespca.model.pymc_model import compressed_model
 
     model = compressed_model(problem)

@@ -116,13 +116,7 @@ def completed_covariance(values: Array) -> Array:
             block[column] = weights @ design + error * rng.standard_normal(block.shape[1])
             known = np.append(known, column)
         for edge, run in _runs(mask):
-            shared = observed[:, run] & observed[:, [edge]]
-            ratios = [
-                np.std(values[rows, j]) / np.std(values[rows, edge])
-                for j, rows in zip(run, shared.T, strict=True)
-                if rows.sum() > 2
-            ]
-            block[run] = _tamed(block[run], _SLACK * max([1, *ratios]) * np.sqrt(np.mean(block[edge] ** 2)))
+            block[run] = _tamed(block[run], _ceiling(values, rows, edge, run))
         total += block.sum(axis=1)
         products += block @ block.T
     count = copies * len(values)
@@ -134,6 +128,14 @@ def _runs(observed: Array) -> list[tuple[int, Array]]:
     first, last = np.flatnonzero(observed)[[0, -1]]
     runs = [(first, np.arange(first)), (last, np.arange(last + 1, len(observed)))]
     return [(edge, run) for edge, run in runs if len(run)]
+
+
+def _ceiling(values: Array, rows: Array, edge: int, run: Array) -> float:
+    """How large the gaps beyond an edge may be on some rows: as the edge is, unless they were seen to be larger."""
+    pairs = (pair[~np.isnan(pair).any(axis=1)] for pair in (values[:, [column, edge]] for column in run))
+    ratios = [pair[:, 0].std() / pair[:, 1].std() for pair in pairs if len(pair) > 2]
+    size = max(np.sqrt(np.mean(values[rows, edge] ** 2)), np.nanstd(values[:, edge]))
+    return float(_SLACK * max([1, *ratios]) * size)
 
 
 def _tamed(filled: Array, ceiling: float) -> Array:

@@ -52,7 +52,8 @@ class Diagnosis(Displayed):
     @property
     def mixed(self) -> bool:
         """Whether R-hat and ESS pass."""
-        return _mixed(self.table.to_numpy())
+        figures = self.table.to_numpy()
+        return bool(figures[:, 0].max() <= MOST_R_HAT and figures[:, 1:].min() >= LEAST_ESS)
 
     def sections(self) -> list[Section]:
         verdict = f"Passed: no divergences, R-hat at most {MOST_R_HAT} and ESS at least {LEAST_ESS} throughout."
@@ -93,10 +94,6 @@ def diagnose(
     if evidence and panel.has_gaps:
         problems += _extrapolation(quantities["variance"][0], panel)
     return Diagnosis(table, divergences, tuple(problems), (*causes, *others, *notes))
-
-
-def _mixed(figures: Array) -> bool:
-    return bool(figures[:, 0].max() <= MOST_R_HAT and figures[:, 1:].min() >= LEAST_ESS)
 
 
 def _quantities(draws: dict[str, Array], panel: Panel) -> dict[str, tuple[Array, list[str]]]:
