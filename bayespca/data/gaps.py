@@ -10,6 +10,7 @@ _NEIGHBOURS = 2
 _CAUTION = 0.05
 _SLACK = 1.1
 _HEADROOM = 0.15
+_USUAL_ROWS = 3
 _COMPLETED_ROWS = 20_000
 
 
@@ -134,7 +135,9 @@ def _ceiling(values: Array, rows: Array, edge: int, run: Array) -> float:
     """How large the gaps beyond an edge may be on some rows: as the edge is, unless they were seen to be larger."""
     pairs = (pair[~np.isnan(pair).any(axis=1)] for pair in (values[:, [column, edge]] for column in run))
     ratios = [pair[:, 0].std() / pair[:, 1].std() for pair in pairs if len(pair) > 2]
-    size = max(np.sqrt(np.mean(values[rows, edge] ** 2)), np.nanstd(values[:, edge]))
+    # A row or two can be quiet by chance, so the edge's whole history counts for a few rows more.
+    squares = np.sum(values[rows, edge] ** 2) + _USUAL_ROWS * np.nanvar(values[:, edge])
+    size = np.sqrt(squares / (len(rows) + _USUAL_ROWS))
     return float(_SLACK * max([1, *ratios]) * size)
 
 

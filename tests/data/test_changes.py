@@ -165,6 +165,14 @@ def test_the_completed_covariance_keeps_the_fine_shape_across_a_seam():
     np.testing.assert_allclose(np.sqrt(found), np.sqrt(np.diag(butterflies @ truth @ butterflies.T)), rtol=0.12)
 
 
+def test_a_row_that_is_quiet_at_its_last_maturity_does_not_flatten_its_gaps():
+    rows = np.random.default_rng(0).normal(size=(60, 2)) @ [[1, 1, 1, 1, 1, 1], [-0.4, -0.3, -0.2, -0.1, 0, 0.1]]
+    rows[0] = [-2, -1.5, -1, -0.5, 0, 0.5]
+    ragged = rows.copy()
+    ragged[0, -1] = np.nan
+    np.testing.assert_allclose(completed_covariance(ragged), np.cov(rows.T, bias=True), atol=1e-6)
+
+
 def test_the_gilts_known_values(gilts):
     assert gilts.data.shape == (648, 30)
     assert (gilts.maturities[0], gilts.maturities[-1], round(gilts.effective_rows)) == (1.5, 16, 81)
