@@ -44,8 +44,10 @@ def held_out(
     Returns
     -------
     DataFrame
-        Best first: the mean `log_score` of a row, its `difference` from the best, the standard error `se` of that
-        difference allowing for overlap, and the number of `failed_folds` whose fit failed its diagnostics.
+        The mean `log_score` of a row, its `difference` from the best, the standard error `se` of that difference
+        allowing for overlap, and the number of `failed_folds` whose fit failed its diagnostics. The `chosen` model
+        comes first: of those within two standard errors of the best, it has the fewest components, and then the
+        highest score. The rest follow by score.
     """
     results = list(models.values()) if isinstance(models, Mapping) else []
     if not results or not all(isinstance(result, Fit | ClassicalPCA) for result in results):
@@ -78,7 +80,16 @@ def held_out(
     if failed.any():
         names = listing(table.index[failed > 0])
         warn(f"Some refits of {names} failed their diagnostics, so those scores are rough.", DiagnosticsWarning)
-    return table.assign(failed_folds=failed).sort_values("log_score", ascending=False)
+    table = table.assign(failed_folds=failed, chosen=_chosen(table, results))
+    return table.sort_values(["chosen", "log_score"], ascending=False)
+
+
+def _chosen(table: pd.DataFrame, results: list[Fit | ClassicalPCA]) -> Array:
+    """A spare component shrinks to nothing and costs almost no score, so the top score alone would toss a coin."""
+    counts = [(result.settings if isinstance(result, Fit) else result).n_components for result in results]
+    as_good = (table["difference"] >= -2 * table["se"]).to_numpy()
+    first = np.lexsort((-table["log_score"], counts, ~as_good))[0]
+    return as_good & (np.arange(len(table)) == first)
 
 
 def purged(spans: Array, block: Array) -> Array:

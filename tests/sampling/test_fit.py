@@ -171,8 +171,16 @@ def test_ard_and_the_held_out_score_find_the_rank(rank):
     assert chances.idxmax() == rank and chances[rank] > 0.9
     with warnings.catch_warnings(action="ignore", category=bp.DiagnosticsWarning):
         table = bp.held_out({k: fit(rows, n_components=k, draws=300) for k in (rank - 1, rank, rank + 1)})
-    assert table.index[0] == rank
+    assert table.index[0] == rank and table.index[table["chosen"]].tolist() == [rank]
     assert table.at[rank - 1, "difference"] < -4 * table.at[rank - 1, "se"]
+
+
+def test_a_spare_component_that_wins_by_chance_is_not_chosen():
+    rows = rows_with([12, 7] + [0.25] * 12, 400, seed=8)
+    with warnings.catch_warnings(action="ignore", category=bp.DiagnosticsWarning):
+        table = bp.held_out({k: fit(rows, n_components=k, draws=300) for k in (3, 2)})
+    assert table["log_score"].idxmax() == 3
+    assert table["chosen"].to_dict() == {2: True, 3: False} and table.index[0] == 2
 
 
 def test_student_t_scores_recover_their_degrees_of_freedom():
