@@ -1,13 +1,16 @@
-"""Many fits, on any executor, with the same numbers on each."""
+"""Work shared among cores or any executor, with the same numbers on each."""
 
-from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import Executor, as_completed
+import os
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
+
+_MOST_THREADS = 8
 
 
 @cache
@@ -21,6 +24,12 @@ def _controller() -> ThreadpoolController:
 def one_blas_thread() -> AbstractContextManager[Any]:
     """Threads change the order of sums, and so the draws. On small matrices they also just slow the chains."""
     return _controller().limit(limits=1, user_api="blas")
+
+
+def on_every_core[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`map` on threads, for NumPy work that releases the interpreter lock."""
+    with one_blas_thread(), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
+        return list(threads.map(function, items))
 
 
 def task_seed(random_seed: int, *key: int) -> int:

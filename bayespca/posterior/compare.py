@@ -13,6 +13,7 @@ from bayespca.classical.pca import PAIRWISE
 from bayespca.classical.ppca import maximum_likelihood
 from bayespca.data.panel import Panel
 from bayespca.display import Section
+from bayespca.parallel import on_every_core
 from bayespca.posterior import positions as ps
 from bayespca.posterior.covariances import Covariances
 from bayespca.posterior.intervals import STATISTICS, beside, spread_out, summarise
@@ -77,7 +78,8 @@ def entry_summaries(draws: Covariances, ci_prob: float) -> tuple[Array, Array]:
     loadings, deviations = np.ascontiguousarray(draws.loadings.T), np.ascontiguousarray(draws.deviations().T)
     shared = np.zeros((size, size)) if draws.shape is None else draws.shape @ draws.shape.T
     covariance, correlation = np.empty((2, size, size, len(STATISTICS)))
-    for i in range(size):
+
+    def fill(i: int) -> None:
         row = np.einsum("kd,kjd->jd", loadings[:, i], loadings[:, i:])
         if draws.shape is not None:
             row += np.outer(shared[i, i:], draws.noise[:, 0] ** 2)
@@ -86,6 +88,8 @@ def entry_summaries(draws: Covariances, ci_prob: float) -> tuple[Array, Array]:
         row /= deviations[i]
         row /= deviations[i:]
         correlation[i, i:] = correlation[i:, i] = summarise(row.T, ci_prob)
+
+    on_every_core(fill, range(size))
     return covariance, correlation
 
 

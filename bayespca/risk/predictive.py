@@ -1,8 +1,6 @@
 """The predictive law of the next change, which every risk figure is read from."""
 
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,13 +9,12 @@ from scipy.special import ndtr, ndtri, stdtrit
 
 from bayespca.checks import Array
 from bayespca.data.panel import Panel
-from bayespca.parallel import one_blas_thread
+from bayespca.parallel import on_every_core
 from bayespca.posterior.covariances import Covariances, sum_of_squares
 
 MOST_SCENARIOS = 10_000_000
 
 _BATCH = 5_000
-_MOST_THREADS = 8
 
 
 class Batch(NamedTuple):
@@ -55,8 +52,7 @@ class Predictive:
                 )
             )
 
-        with one_blas_thread(), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
-            return list(threads.map(work, range(0, count, _BATCH)))
+        return on_every_core(work, range(0, count, _BATCH))
 
     def moves(self, base: Array, changes: Array) -> Array:
         """In percentage points."""
