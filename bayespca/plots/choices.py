@@ -93,7 +93,9 @@ def tracks(latent: Fit, bolt_on: Fit, *, ci_prob: float = CI_PROB) -> Figure:
         for offset, track in ((-0.15, "bolt_on"), (0.15, "latent")):
             name = f"{track.replace('_', '-')}, median and {ci_prob:.0%} interval"
             style.whisker(ax, np.arange(len(rows)) + offset, rows[track], style.TRACKS[track], name)
-        ax.set_yticks(range(len(rows)), [style.plain(name).split(" degrees")[0] for name in rows.index])
+        # The axis gives the unit.
+        names = rows.index.str.replace(r" degrees from classical$|(?<= deviation) \(.*\)$", "", regex=True)
+        ax.set_yticks(range(len(rows)), [style.plain(name) for name in names])
         ax.set(xlabel=label, ylim=(len(rows) - 0.5, -0.5))
     return style.legend(figure)
 

@@ -11,6 +11,7 @@ import xlsxwriter
 from bayespca.display import Section
 
 _MOST_SHEET_ROWS = 20_000
+_LINE_LENGTH = 110
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
@@ -27,11 +28,12 @@ def write_workbook(about: Sequence[Section], tables: dict[str, pd.DataFrame], pa
     with xlsxwriter.Workbook(path, options) as book:
         bold, sheet, row = book.add_format({"bold": True}), book.add_worksheet("about"), 0
         sheet.fit_to_pages(1, 0)
+        sheet.set_column(0, 0, _LINE_LENGTH)
         too_long = [f"{name}.csv" for name, table in tables.items() if len(table) > _MOST_SHEET_ROWS]
         for section in filter(None, [*about, Section("Tables too long for this workbook", too_long)]):
             sheet.write_string(row, 0, section.title, bold)
             # Broken here, because not every spreadsheet makes rows taller for text that it wraps.
-            lines = [part for line in section.lines for part in textwrap.wrap(line, 110)]
+            lines = [part for line in section.lines for part in textwrap.wrap(line, _LINE_LENGTH)]
             for offset, line in enumerate(lines, 1):
                 sheet.write_string(row + offset, 0, line)
             row += len(lines) + 2

@@ -62,6 +62,8 @@ def hedge(law: Predictive, book: Book, base: pd.Series, columns: list[int], meth
     classical = np.nan if panel.has_gaps else weights(Covariances.of_classical(classical_pca(panel, n_components=k)))[0]
     hedged = exposure.copy()
     hedged[columns] += np.median(found, axis=0)
+    # A perfect hedge leaves only rounding, which would be reported as risk.
+    hedged[np.abs(hedged) < 1e-9 * np.abs(exposure)] = 0
     per_basis_point = -1 / (100 * slope[columns])
     ratios = beside(classical * per_basis_point, found * per_basis_point, ci_prob)
     deviation = summarise(law.covariances.deviations(np.array([exposure, hedged])), ci_prob)

@@ -174,6 +174,7 @@ def test_hedge_ratios(risk, example_fit):
     neutral = risk.hedge(book, instruments=[1, 3, 10], method="components").ratios["classical"]
     components = example_fit.classical.components.to_pandas()
     np.testing.assert_allclose(neutral @ components.loc[neutral.index], 100 * components.loc[7])
+    assert (risk.hedge(bp.KeyRates({2: 1, 5: -2, 10: 1})).deviation.loc["hedged"] == 0).all()
 
 
 def test_bad_requests(risk, example_fit, ragged):
