@@ -71,8 +71,9 @@ class Covariances:
 
     def deviations(self, weights: Array | None = None) -> Array:
         """The standard deviation (draw, position) of positions, or of each maturity."""
-        exposures, residual = self.exposures(weights)
-        return np.sqrt(sum_of_squares(exposures) + residual)
+        cells = (self.size if weights is None else max(len(weights), 1)) * self.loadings.shape[2]
+        parts = (self[block].exposures(weights) for block in blocks(len(self), cells))
+        return np.concatenate([np.sqrt(sum_of_squares(exposures) + residual) for exposures, residual in parts])
 
     def normal_mixture(self, weights: Array | None, rng: np.random.Generator) -> Array:
         """Deviations (term, position) of equally likely Normals that make up each position's predictive law."""
@@ -180,10 +181,13 @@ class Covariances:
             target, gains = target * lengths[:k] @ left @ right / np.sqrt(variances), np.minimum(gains, 1)
         tilt = axes[:, k:] * gains @ axes[:, k:].T @ (np.eye(self.size) - source @ source.T)
         g = np.sqrt((rows - k) / rng.chisquare(rows - k, (len(self), 1)))
-        columns = (self.loadings.mT / scale).reshape(-1, self.size)
-        kept, tilted = (part.reshape(len(self), k, -1) for part in (columns @ source @ target.T, columns @ tilt.T))
-        loadings = np.concatenate([kept + g[:, :, None] / sigma * tilted, sigma * target.T], axis=1) * scale
-        return Covariances(np.ascontiguousarray(loadings.mT), k, g, scale[:, None] * axes[:, k:] * lengths[k:])
+        loadings = np.empty((len(self), self.size, 2 * k))
+        for block in blocks(len(self), 8 * self.size * k):
+            columns = (self.loadings[block].mT / scale).reshape(-1, self.size)
+            kept, tilted = (part.reshape(-1, k, self.size) for part in (columns @ source @ target.T, columns @ tilt.T))
+            loadings.mT[block, :k] = (kept + g[block, :, None] / sigma[block] * tilted) * scale
+            loadings.mT[block, k:] = sigma[block] * (target.T * scale)
+        return Covariances(loadings, k, g, scale[:, None] * axes[:, k:] * lengths[k:])
 
 
 def sum_of_squares(values: Array) -> Array:
