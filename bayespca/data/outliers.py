@@ -57,9 +57,10 @@ def _false_zeros(values: Array) -> Array:
     """Exact zeros that the series jumps into or out of, where real rates drift through zero."""
     found = np.zeros(values.shape, bool)
     for column in np.flatnonzero((values == 0).any(axis=0)):
-        zero = values[:, column] == 0
-        rest = pd.Series(np.abs(np.where(zero, np.nan, values[:, column])))
-        found[:, column] = zero & (np.fmin(rest.ffill(), rest.bfill()).to_numpy() > _ZERO_POINTS)
+        sizes = np.abs(values[:, column])
+        zeros, others = np.flatnonzero(sizes == 0), np.flatnonzero(sizes > 0)
+        around, place = np.concatenate([[np.nan], sizes[others], [np.nan]]), np.searchsorted(others, zeros)
+        found[zeros, column] = np.fmin(around[place], around[place + 1]) > _ZERO_POINTS
     return found
 
 

@@ -208,7 +208,7 @@ def _regular_rows(text: str, separator: str, like: list[str]) -> pa.Table | None
     try:
         return pa.csv.read_csv(
             pa.py_buffer(text.rstrip("\r\n").encode()),
-            pa.csv.ReadOptions(column_names=list(kinds), use_threads=False),
+            pa.csv.ReadOptions(column_names=list(kinds), block_size=2**18),
             pa.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
             pa.csv.ConvertOptions(column_types=kinds, null_values=gaps),
         )
@@ -235,10 +235,14 @@ def _text_grid(content: bytes, is_key: IsKey) -> Grid:
             rows += reader
     except csv.Error as error:
         raise ValueError(f"it cannot be read as a table ({error}).") from error
-    widths = np.array(list(map(len, rows)) + ([] if rest is None else [rest.num_columns] * rest.num_rows))
+    widths = np.array(list(map(len, rows)))
+    if rest is not None:
+        widths = np.append(widths, np.full(rest.num_rows, rest.num_columns))
     width = max(int(widths.max()), 1)
     _check_size(len(widths), width)
-    cells = np.full((len(widths), width), "", dtype=object)
+    # np.full would convert the text anew for every cell.
+    cells = np.empty((len(widths), width), object)
+    cells.fill("")
     cells[: len(rows)] = [row + [""] * (width - len(row)) for row in rows]
     if rest is None:
         return Grid(cells, widths, separator == " ")
