@@ -1,7 +1,7 @@
 """Work shared among cores or any executor, with the same numbers on each."""
 
 import os
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from contextlib import AbstractContextManager
 from functools import cache
@@ -26,10 +26,10 @@ def one_blas_thread() -> AbstractContextManager[Any]:
     return _controller().limit(limits=1, user_api="blas")
 
 
-def on_every_core[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def on_every_core[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`map` on threads, for NumPy work that releases the interpreter lock."""
     with one_blas_thread(), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
-        return list(threads.map(function, items))
+        return list((threads.map if len(items) > 1 else map)(function, items))
 
 
 def task_seed(random_seed: int, *key: int) -> int:

@@ -11,22 +11,25 @@ from scipy import fft
 from scipy.special import ndtri
 
 from bayespca.checks import Array
+from bayespca.parallel import on_every_core
 
 STATISTICS = ["r_hat", "ess_bulk", "ess_tail"]
 
 _BLOCK_CELLS = 200_000
 
 
-def convergence(draws: Array) -> Array:
-    """`STATISTICS` (quantity, 3) of draws (chain, draw, quantity)."""
+def convergence(*groups: Array) -> Array:
+    """`STATISTICS` (quantity, 3) of one or more groups of draws (chain, draw, quantity)."""
+    draws = np.concatenate(groups, axis=2)
     chains, count, quantities = draws.shape
     half = count // 2
     if count % 2:
         draws = np.delete(draws, half, axis=1)
     flat = draws.reshape(2 * chains * half, quantities)
-    # Blocks that fit the processor's cache.
-    step = max(_BLOCK_CELLS // len(flat), 1)
-    return np.vstack([_block(flat[:, at : at + step].T.copy(), half) for at in range(0, quantities, step)])
+    # Blocks that fit the processor's cache, and an even number of them so that two cores finish together.
+    parts = 1 if flat.size <= _BLOCK_CELLS // 4 else 2 * -(-flat.size // (2 * _BLOCK_CELLS))
+    blocks = np.array_split(flat.T, min(parts, quantities))
+    return np.vstack(on_every_core(lambda block: _block(block.copy(), half), blocks))
 
 
 @lru_cache(maxsize=4)

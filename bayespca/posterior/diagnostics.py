@@ -70,8 +70,7 @@ def diagnose(
     k = draws["eigenvalues"].shape[2]
     quantities = _quantities(draws, panel) if evidence else {}
     quantities |= {name: (draws[name], component_names(k)) for name in ("eigenvalues", "df") if name in draws}
-    blocks = [values.reshape(*diverging.shape, -1) for values, _ in quantities.values()]
-    figures = np.vstack([convergence(block) for block in blocks])
+    figures = convergence(*(values.reshape(*diverging.shape, -1) for values, _ in quantities.values()))
     names = [(name, entry) for name, (_, entries) in quantities.items() for entry in entries]
     table = pd.DataFrame(figures, pd.MultiIndex.from_tuples(names, names=["quantity", "entry"]), STATISTICS)
 

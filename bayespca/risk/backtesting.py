@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -158,7 +158,7 @@ def backtest(
     portfolio
         One, or a dictionary of them by name.
     executor
-        Any `concurrent.futures.Executor`. The numbers are the same on each.
+        Any `concurrent.futures.Executor`; by default two threads. The numbers are the same on each.
     checkpoint
         A file that gains a line for each finished date. A later call skips the dates whose data and settings match.
     options
@@ -271,9 +271,14 @@ def _run(
         done = {index: saved[key] for index, key in enumerate(keys) if key in saved}
     todo = [index for index in range(len(tasks)) if index not in done]
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    # Two dates at once let one sample while the other is scored. PyMC, which compiles a prior function, needs one.
+    threads = ThreadPoolExecutor(2)
+    if executor is None and not any(callable(model.prior) for model in tasks[0][0].models):
+        executor = threads
     results = completed(forecast, [tasks[index] for index in todo], executor)
+    progress = Progress(*columns, console=Console(stderr=True), disable=not progressbar)
     try:
-        with closing(results), Progress(*columns, console=Console(stderr=True), disable=not progressbar) as progress:
+        with threads, closing(results), progress:
             bar = progress.add_task("Backtest", total=len(tasks), completed=len(done))
             for position, result in results:
                 done[todo[position]] = result

@@ -1,5 +1,6 @@
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -81,21 +82,21 @@ def test_a_dask_cluster_gives_the_same_numbers(curves, result, example_fit):
 def test_an_interrupted_backtest_keeps_its_dates_and_carries_on(curves, result, tmp_path, monkeypatch):
     forecast, calls = backtesting.forecast, []
 
-    def interrupted(*arguments):
+    def counted(*arguments):
         calls.append(arguments)
-        if len(calls) == 3:
-            raise KeyboardInterrupt
         return forecast(*arguments)
 
-    monkeypatch.setattr(backtesting, "forecast", interrupted)
-    with pytest.warns(UserWarning, match="holds 2 of 7 dates"):
+    with monkeypatch.context() as patch, pytest.warns(UserWarning, match="holds 2 of 7 dates"):
+        patch.setattr(backtesting.Progress, "advance", Mock(side_effect=[None, KeyboardInterrupt]))
         partial = bp.backtest(curves, checkpoint=(path := tmp_path / "dates.jsonl"), **OPTIONS)
-    assert partial.forecasts.equals(result.forecasts.head(36)) and "INTERRUPTED" in repr(partial)
+    finished = result.forecasts[result.forecasts["date"].isin(partial.forecasts["date"])].reset_index(drop=True)
+    assert len(finished) == 36 and partial.forecasts.equals(finished) and "INTERRUPTED" in repr(partial)
+    monkeypatch.setattr(backtesting, "forecast", counted)
     path.write_text(path.read_text() + '\n{"key": "cut short')
     assert bp.backtest(curves, checkpoint=path, **OPTIONS).forecasts.equals(result.forecasts)
-    assert len(calls) == 3 + 5
+    assert len(calls) == 5
     bp.backtest(curves, checkpoint=path, **OPTIONS | {"level": 0.99})
-    assert len(calls) == 3 + 5 + 7
+    assert len(calls) == 5 + 7
     (other := tmp_path / "thesis.txt").write_text("Chapter one")
     with pytest.raises(ValueError, match="not a backtest's checkpoint"):
         bp.backtest(curves, checkpoint=other, **OPTIONS)
