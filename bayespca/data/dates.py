@@ -102,9 +102,9 @@ def parse_dates(cells: Sequence[object] | Array, dayfirst: bool | None = None, s
     if len(unique) > 100 and isinstance(unique[0], str) and re.match(r"\d{4}[-/]", unique[0]):
         spelling = f"%Y{unique[0][4]}%m{unique[0][4]}%d"
         quick = pd.to_datetime(unique.astype(object), format=spelling, errors="coerce", cache=False)
-        found = quick.to_numpy().astype(dates.dtype)
-        plausible = (found >= np.datetime64(f"{FIRST_YEAR}")) & (found < np.datetime64(f"{LAST_YEAR + 1}"))
-        dates[plausible] = found[plausible]
+        days = quick.to_numpy().astype(dates.dtype)
+        plausible = (days >= np.datetime64(f"{FIRST_YEAR}")) & (days < np.datetime64(f"{LAST_YEAR + 1}"))
+        dates[plausible] = days[plausible]
     doubtful = {}
     for index in np.flatnonzero(np.isnat(dates)):
         found = readings(unique[index], serials)

@@ -208,6 +208,7 @@ def _regular_rows(text: str, separator: str, like: list[str]) -> pa.Table | None
     try:
         return pa.csv.read_csv(
             pa.py_buffer(text.rstrip("\r\n").encode()),
+            # Blocks small enough that a daily history is shared among threads.
             pa.csv.ReadOptions(column_names=list(kinds), block_size=2**18),
             pa.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
             pa.csv.ConvertOptions(column_types=kinds, null_values=gaps),

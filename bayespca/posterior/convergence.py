@@ -4,6 +4,7 @@ These are ArviZ's statistics, and tests hold them to its values. ArviZ takes one
 hundred loadings costs several times the sampling itself.
 """
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -27,7 +28,7 @@ def convergence(*groups: Array) -> Array:
         draws = np.delete(draws, half, axis=1)
     flat = draws.reshape(2 * chains * half, quantities)
     # Blocks that fit the processor's cache, and an even number of them so that two cores finish together.
-    parts = 1 if flat.size <= _BLOCK_CELLS // 4 else 2 * -(-flat.size // (2 * _BLOCK_CELLS))
+    parts = 1 if flat.size <= _BLOCK_CELLS // 4 else 2 * math.ceil(flat.size / (2 * _BLOCK_CELLS))
     blocks = np.array_split(flat.T, min(parts, quantities))
     return np.vstack(on_every_core(lambda block: _block(block.copy(), half), blocks))
 
