@@ -7,6 +7,7 @@ from benchmarks import common
 
 NAMES = (
     "sampling",
+    "plain",
     "family",
     "reading",
     "revaluation",

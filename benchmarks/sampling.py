@@ -53,7 +53,7 @@ def other_samplers_draws():
     """Value at risk from `pm.sample` on `build_model`, over that from `fit`."""
     panel, flows = bp.changes(bp.example_curves()), bp.CashFlows({5: -1e6, 10: -2e6})
     with bp.build_model(panel):
-        idata = pm.sample(random_seed=1, progressbar=False, quiet=True, nuts={"adaptation": "low_rank"})
+        idata = pm.sample(random_seed=1, progressbar=False, quiet=True)
     fits = bp.Fit.from_idata(idata, panel, random_seed=1), bp.fit(panel, random_seed=1, progressbar=False)
     theirs, ours = (bp.risk_model(fit).value_at_risk(flows).value_at_risk for fit in fits)
     return theirs / ours

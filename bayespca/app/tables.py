@@ -46,7 +46,7 @@ def result_tables(results: Figures) -> dict[str, pd.DataFrame]:
     found, (unit, factor) = fit.compare(shown), fit.panel.unit
     suffix = {"bp": "bp", "%": "percent"}.get(unit, "bp_or_percent")
     upper = np.triu(np.ones((len(fit.panel.maturities),) * 2, bool)).ravel()
-    entries = ["classical", *STATISTICS, "misfit", "rows", "first_row", "last_row"]
+    entries = ["classical", *STATISTICS, "percentile", "misfit", "rows", "first_row", "last_row"]
     summary = summarise(fit.estimate.loadings(shown))
     columns = fit.panel.columns
     coords = {**columns.coords(), "component": found["component"].values, "statistic": STATISTICS}

@@ -31,6 +31,9 @@ class Isotropic:
     def draw(self, columns: Columns, scale: float, count: int, rng: np.random.Generator) -> Array:
         return scale * np.abs(rng.standard_normal((count, 1)))
 
+    def log_density(self, sigma: Array, scale: float) -> Array:
+        return -((sigma[:, 0] / scale) ** 2) / 2
+
 
 @dataclass(frozen=True)
 class Diagonal:
@@ -55,11 +58,14 @@ class Diagonal:
             logp=lambda sigma: pm.logp(variance, sigma**2) + pm.math.log(2 * sigma),
             dims=columns.dim,
             default_transform=pm.distributions.transforms.log,
-            initval=np.full(len(columns), scale),
+            support_point=lambda *_: pm.math.constant(np.full(len(columns), scale)),
         )
 
     def draw(self, columns: Columns, scale: float, count: int, rng: np.random.Generator) -> Array:
         return scale / np.sqrt(rng.gamma(NOISE_SHAPE, size=(count, len(columns))))
+
+    def log_density(self, sigma: Array, scale: float) -> Array:
+        return -((2 * NOISE_SHAPE + 1) * np.log(sigma) + (scale / sigma) ** 2).sum(axis=1)
 
 
 type Noise = Isotropic | Diagonal

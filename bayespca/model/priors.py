@@ -6,7 +6,6 @@ a prior, subclass `Prior` and write `define`: PyMC compiles it unless `kernel` n
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from bayespca._utils.checks import check_number
 from bayespca.panel.columns import Columns
 
 type Tensor = Any
+type Variables = dict[str, Array]
 
 ARD_SHAPE = 0.1
 # Lets real curves be slightly rough, and keeps the kernel matrix well conditioned.
@@ -30,10 +30,15 @@ class Context(NamedTuple):
     w_scale: float
     # Loadings of full rank, for a sampler to start from.
     start: Array
+    # The principal axes of the changes, each as long as W is uncertain along it.
+    basis: Array
 
     @property
-    def dims(self) -> tuple[str, str]:
-        return self.columns.dim, "component"
+    def options(self) -> dict[str, Any]:
+        """For PyMC's distribution of W."""
+        from bayespca.model.coordinates import AlongAxes
+
+        return {"dims": (self.columns.dim, "component"), "default_transform": AlongAxes(self.basis)}
 
 
 class Sizes(NamedTuple):
@@ -85,8 +90,12 @@ class Prior:
         """Create `W` in the current PyMC model."""
         raise NotImplementedError
 
-    def draw(self, context: Context, count: int, rng: np.random.Generator) -> Array | None:
-        """Draws of W (count, N, k) made without compiling; None leaves them to PyMC."""
+    def draw(self, context: Context, count: int, rng: np.random.Generator) -> Variables | None:
+        """Draws of W (count, N, k) and any other variable, made without compiling; None leaves them to PyMC."""
+        return None
+
+    def log_densities(self, context: Context, draws: Variables) -> Variables | None:
+        """The terms that a check of sensitivity should raise to a power, at some draws; None leaves them to PyMC."""
         return None
 
 
@@ -125,21 +134,35 @@ class Neutral(Prior):
     def define(self, context: Context) -> None:
         import pymc as pm
 
+        correlation = self.correlation(context.columns)
+        precision = None if correlation is None else np.linalg.inv(correlation)
         pm.CustomDist(
             "W",
             self._root(context.columns),
             np.full(context.n_components, context.w_scale),
-            logp=partial(_matrix_f_log_density, uniform=self.correlation(context.columns) is None),
+            logp=lambda W, *_: _matrix_f_log_density(W, context, precision),
             random=matrix_f_loadings,
             # The density is infinite where W loses rank, so zero is no place to start.
             support_point=lambda *_: pm.math.constant(context.start),
             signature="(n,n),(k)->(n,k)",
-            dims=context.dims,
+            class_name=self.label,
+            **context.options,
         )
 
-    def draw(self, context: Context, count: int, rng: np.random.Generator) -> Array:
+    def draw(self, context: Context, count: int, rng: np.random.Generator) -> Variables:
         scales = np.full(context.n_components, context.w_scale)
-        return matrix_f_loadings(self._root(context.columns), scales, rng, (count,))
+        return {"W": matrix_f_loadings(self._root(context.columns), scales, rng, (count,))}
+
+    def log_densities(self, context: Context, draws: Variables) -> Variables:
+        """The joint density of the logs of W'W's eigenvalues. The rest of W's only makes directions uniform."""
+        W, k = draws["W"], context.n_components
+        sizes, (larger, smaller) = np.linalg.eigvalsh(W.mT @ W), np.tril_indices(k, -1)
+        log_det = np.log(sizes).sum(axis=1)
+        density = log_det / 2 - k * np.log(sizes + context.w_scale**2).sum(axis=1)
+        density += np.log(sizes[:, larger] - sizes[:, smaller]).sum(axis=1)
+        if (correlation := self.correlation(context.columns)) is not None:
+            density += len(correlation) / 2 * (log_det - np.linalg.slogdet(W.mT @ np.linalg.inv(correlation) @ W)[1])
+        return {"W": density}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -203,10 +226,13 @@ class Normal(Prior):
     def define(self, context: Context) -> None:
         import pymc as pm
 
-        pm.Normal("W", 0, context.w_scale, dims=context.dims)
+        pm.Normal("W", 0, context.w_scale, **context.options)
 
-    def draw(self, context: Context, count: int, rng: np.random.Generator) -> Array:
-        return context.w_scale * rng.standard_normal((count, *context.start.shape))
+    def draw(self, context: Context, count: int, rng: np.random.Generator) -> Variables:
+        return {"W": context.w_scale * rng.standard_normal((count, *context.start.shape))}
+
+    def log_densities(self, context: Context, draws: Variables) -> Variables:
+        return {"W": -(draws["W"] ** 2).sum(axis=(1, 2)) / (2 * context.w_scale**2)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -240,12 +266,27 @@ class ARD(Prior):
     def define(self, context: Context) -> None:
         import pymc as pm
 
-        variance = pm.InverseGamma("ard_variance", ARD_SHAPE, context.w_scale**2, dims="component")
-        pm.Normal("W", 0, pm.math.sqrt(variance), dims=context.dims)
+        variance = pm.CustomDist(
+            "ard_variance",
+            dist=lambda size: pm.InverseGamma.dist(ARD_SHAPE, context.w_scale**2, size=size),
+            # At the prior's own mode every column is switched off, and a chain would stay there.
+            support_point=lambda *_: pm.math.constant((context.start**2).mean(axis=0)),
+            # The columns are exchangeable. Largest first, they cannot swap their scales once a sampler is tuned.
+            default_transform=pm.distributions.transforms.Ordered(positive=True, ascending=False),
+            class_name="InverseGamma",
+            dims="component",
+        )
+        pm.Normal("W", 0, pm.math.sqrt(variance), **context.options)
 
-    def draw(self, context: Context, count: int, rng: np.random.Generator) -> Array:
-        W = context.w_scale * rng.standard_normal((count, *context.start.shape))
-        return W / np.sqrt(rng.gamma(ARD_SHAPE, size=(count, 1, context.n_components)))
+    def draw(self, context: Context, count: int, rng: np.random.Generator) -> Variables:
+        W = rng.standard_normal((count, *context.start.shape))
+        variance = context.w_scale**2 / rng.gamma(ARD_SHAPE, size=(count, context.n_components))
+        return {"W": W * np.sqrt(variance)[:, None], "ard_variance": variance}
+
+    def log_densities(self, context: Context, draws: Variables) -> Variables:
+        """Of the variances alone, as is usual for a hierarchy: W's law given them is the model's structure."""
+        variance = draws["ard_variance"]
+        return {"ard_variance": -((ARD_SHAPE + 1) * np.log(variance) + context.w_scale**2 / variance).sum(axis=1)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -301,6 +342,22 @@ class Scores:
         _check_scales(self)
         check_number("df_mean", self.df_mean, above=2)
 
+    def scale_for(self, eigenvalues: Array) -> float:
+        return self.scale or float(np.sqrt(eigenvalues.mean()))
+
+    def draw(self, scale: float, shape: tuple[int, int], rng: np.random.Generator) -> Variables:
+        return {
+            "score_sd": scale * np.abs(rng.standard_cauchy(shape)),
+            "df": 2 + rng.gamma(2, (self.df_mean - 2) / 2, shape),
+        }
+
+    def log_densities(self, scale: float, draws: Variables) -> Variables:
+        """Of each entry of `score_sd` and of any `df`, up to a constant."""
+        densities = {"score_sd": -np.log1p((draws["score_sd"] / scale) ** 2)}
+        if "df" in draws:
+            densities["df"] = np.log(draws["df"] - 2) - 2 * (draws["df"] - 2) / (self.df_mean - 2)
+        return densities
+
 
 type PriorLike = Prior | Callable[[], object]
 
@@ -326,16 +383,15 @@ def matrix_f_loadings(
     return directions @ top @ np.linalg.inv(bottom) * scales[..., None, :]
 
 
-def _matrix_f_log_density(W: Tensor, root: Tensor, scales: Tensor, uniform: bool) -> Tensor:
-    """Matrix-F(k, 1) sizes, with directions uniform or drawn with correlation root root'. Up to a constant."""
+def _matrix_f_log_density(W: Tensor, context: Context, precision: Array | None) -> Tensor:
+    """Matrix-F(k, 1) sizes, with directions that are uniform or drawn with some precision. Up to a constant."""
     import pytensor.tensor as pt
 
     def log_det(matrix: Tensor) -> Tensor:
-        return 2 * pt.log(pt.diag(pt.linalg.cholesky(matrix))).sum()
+        return pt.linalg.slogdet(matrix)[1]
 
-    size, k = W.shape[0], W.shape[1]
-    sizes = (k - size) / 2 * log_det(W.T @ W) - k * log_det(W.T @ W + pt.diag(scales**2))
-    if uniform:
-        return sizes
-    white = pt.linalg.solve_triangular(root, W, lower=True)
-    return sizes + size / 2 * (log_det(W.T @ W) - log_det(white.T @ white))
+    (size, k), gram = context.start.shape, W.T @ W
+    tails = -k * log_det(gram + context.w_scale**2 * np.eye(k))
+    if precision is None:
+        return tails + (k - size) / 2 * log_det(gram)
+    return tails + k / 2 * log_det(gram) - size / 2 * log_det(W.T @ precision @ W)

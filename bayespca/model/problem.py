@@ -10,7 +10,7 @@ from bayespca.model.models import Latent
 from bayespca.model.noise import NOISES, Noise
 from bayespca.model.priors import Context, Prior, Sizes
 from bayespca.model.scaling import Scaling
-from bayespca.model.views import Constraint, conflicts
+from bayespca.model.views import Constraint, check_units, conflicts
 from bayespca.panel.panel import Panel
 
 
@@ -35,6 +35,7 @@ class Problem:
         k = check_components(model.k, size, spare=1)
         scaling = model.scale(panel)
         panel = scaling.rows
+        check_units(scaling.constraints, panel)
         conflicts(scaling.views, panel, scaling.tails)
         # Default scales come from the panel alone, so that a view changes nothing but what it states.
         alone = Evidence.of(panel, k)
@@ -73,5 +74,7 @@ class Problem:
 
     @property
     def context(self) -> Context:
-        start = self.w_scale * np.sqrt(self.size) * self.evidence.axes[:, : self.k]
-        return Context(self.panel.columns, self.k, self.w_scale, start)
+        evidence, k = self.evidence, self.k
+        lengths = np.sqrt(np.maximum(evidence.eigenvalues, evidence.noise_variance(k)))
+        axes = evidence.axes * lengths
+        return Context(self.panel.columns, k, self.w_scale, axes[:, :k], axes / np.sqrt(evidence.rows))

@@ -52,7 +52,8 @@ def build_model(
     -------
     pymc.Model
         It has `W` (maturity, component), `sigma` and the observed `changes` (date, maturity). Their rows are
-        Normal(0, W W' + sigma^2 I), each weighted by the share of an independent row that it is worth.
+        Normal(0, W W' + sigma^2 I), each weighted by the share of an independent row that it is worth. Under a built-in
+        prior, W has a linear transform with which `pm.sample()` needs no options.
 
     Examples
     --------
@@ -67,12 +68,13 @@ def build_model(
     problem = Problem.of(as_panel(panel, overlap), settings)
     panel = problem.panel
     with prior_model(problem) as model:
-        W, sigma = model["W"], model["sigma"]
+        W = pt.specify_shape(model["W"], (problem.size, problem.k))
+        sigma = model["sigma"] * np.ones(problem.size)
         model.add_coord("date", panel.data["date"].values)
-        _observe_changes("changes", W, sigma, panel.values, panel.effective_rows, panel.divisor, panel.columns.dim)
+        _observe_changes(W, sigma, problem)
         for number, view in enumerate(problem.scaling.views, 1):
             if isinstance(view, History):
-                rows = view.panel.values[:, view.columns(panel)] * np.sqrt(len(view.panel.values) / view.panel.divisor)
+                rows = view.rows_beside(panel)
                 density = row_log_density(pt.as_tensor(rows), W, sigma, ~np.isnan(rows))
                 pm.Potential(f"history_{number}", view.rows(panel) * density.mean())
     return model
@@ -81,44 +83,52 @@ def build_model(
 def row_log_density(rows: Tensor, W: Tensor, sigma: Tensor, observed: Array) -> Tensor:
     """log Normal(row | 0, W W' + diag(sigma^2)) of the observed entries of each row, factorising only k x k.
 
-    `observed` is False where a row has a gap.
+    `sigma` has an entry for each column, and `observed` is False where a row has a gap.
     """
+    (size, k), precision = W.type.shape, 1 / sigma**2
+    weighted = W * precision[:, None]
     if observed.all():
-        precision = pt.ones(observed.shape[1]) / sigma**2
         # The precision of a row's scores.
-        M = pt.eye(W.shape[1]) + (W.T * precision) @ W
-        scores, log_det = rows @ (precision[:, None] * W @ pt.linalg.inv(M)), pt.log(pt.linalg.det(M))
-        log_det += pt.log(2 * np.pi / precision).sum()
+        M = np.eye(k) + W.T @ weighted
+        scores = rows @ (weighted @ pt.linalg.inv(M))
+        residual, log_det = rows - scores @ W.T, pt.linalg.slogdet(M)[1] + pt.log(2 * np.pi / precision).sum()
     else:
-        masks, which = np.unique(observed, axis=0, return_inverse=True)
-        rows, precision = pt.where(observed, rows, 0), observed / sigma**2
+        masks, which = np.unique(observed.astype(float), axis=0, return_inverse=True)
+        rows, products = pt.where(observed, rows, 0), (W[:, :, None] * weighted[:, None]).reshape((size, k * k))
         # The same, once for each pattern of gaps.
-        M = pt.eye(W.shape[1]) + (W.T * (masks / sigma**2)[:, None, :]) @ W
-        scores = (pt.linalg.inv(M)[which] * ((rows * precision) @ W)[:, None, :]).sum(-1)
-        log_det = (observed * pt.log(2 * np.pi * sigma**2)).sum(-1) + pt.log(pt.linalg.det(M))[which]
+        M = np.eye(k) + (masks @ products).reshape((len(masks), k, k))
+        scores = (pt.linalg.inv(M)[which] * (rows @ weighted)[:, None]).sum(-1)
+        residual = observed * (rows - scores @ W.T)
+        log_det = (pt.linalg.slogdet(M)[1] + masks @ pt.log(2 * np.pi / precision))[which]
     # Two sums of squares, where the usual difference of two would cancel on fitted curves.
-    distance = (precision * (rows - scores @ W.T) ** 2).sum(-1) + (scores**2).sum(-1)
-    return -(log_det + distance) / 2
+    return -(log_det + residual**2 @ precision + (scores**2).sum(-1)) / 2
 
 
-def _observe_changes(
-    name: str, W: Tensor, sigma: Tensor, values: Array, worth: float, divisor: float, dim: str
-) -> None:
-    count, observed = len(values), ~np.isnan(values)
+def _observe_changes(W: Tensor, sigma: Tensor, problem: Problem) -> None:
+    panel, shape = problem.panel, (problem.size, problem.k)
+    count, observed, log_jacobian = len(panel.values), ~np.isnan(panel.values), problem.scaling.log_jacobian()
 
     def logp(rows: Tensor, W: Tensor, sigma: Tensor) -> Tensor:
-        W, sigma = W.reshape(W.shape[-2:], ndim=2), sigma.ravel()
-        return worth / count * row_log_density(rows * np.sqrt(count / divisor), W, sigma, observed)
+        # PyMC adds a leading axis to each parameter.
+        W, sigma = W.reshape(shape), sigma.reshape(shape[:1])
+        density = row_log_density(rows * np.sqrt(count / panel.divisor), W, sigma, observed)
+        return panel.effective_rows / count * (density + log_jacobian)
 
     def draw(W: Tensor, sigma: Tensor, size: Tensor) -> Tensor:
-        scores = pm.Normal.dist(size=(count, W.shape[-1]))
-        return scores @ W.T + sigma * pm.Normal.dist(size=values.shape)
+        return pm.Normal.dist(size=(count, problem.k)) @ W.T + sigma * pm.Normal.dist(size=observed.shape)
 
-    # As a constant, since PyMC would otherwise impute the gaps, which the likelihood integrates out.
-    data = pt.as_tensor(values)
-    noise = pt.broadcast_to(sigma, (values.shape[1],))
-    signature = "(n,k),(n)->(n)"
-    pm.CustomDist(name, W, noise, dist=draw, logp=logp, signature=signature, observed=data, dims=("date", dim))
+    pm.CustomDist(
+        "changes",
+        W,
+        sigma,
+        dist=draw,
+        logp=logp,
+        signature="(n,k),(n)->(n)",
+        class_name="LowRankNormal",
+        # As a constant, since PyMC would otherwise impute the gaps, which the likelihood integrates out.
+        observed=pt.as_tensor(panel.values),
+        dims=("date", panel.columns.dim),
+    )
 
 
 def prior_model(problem: Problem) -> pm.Model:

@@ -61,12 +61,24 @@ class Scaling:
         """Any rows of the same curves on this scale, with the log derivative of each cell."""
         return panel.changes, np.zeros(panel.values.shape)
 
+    def log_jacobian(self) -> Array:
+        """What turns each row's log density on this scale into that of the yields' changes in percentage points."""
+        return _log_jacobian(self.rows, 0)
+
     def unscaled(self, changes: Array) -> Array:
         """Changes (..., row, column) on this scale, as the panel's own."""
         return changes
 
     def describe(self) -> list[str]:
         return []
+
+
+def _log_jacobian(panel: Panel, log_derivatives: Array | float) -> Array:
+    """Of each row, given the log derivative of each rescaled cell in the panel's own change."""
+    if not (transform := panel.transform).is_linear:
+        starts = panel.starting_curves()
+        log_derivatives = log_derivatives - np.log(transform.slope(starts + transform.move(starts, panel.changes)))
+    return np.where(np.isnan(panel.values), 0, log_derivatives).sum(axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +149,7 @@ class ConditionalScaling(Scaling):
 
     @classmethod
     def of(cls, panel: Panel, settings: Conditional, k: int, views: Sequence[View] = ()) -> "ConditionalScaling":
-        panel.columns.require_maturities("Conditional volatility")
+        panel.columns.require_yields("Conditional volatility")
         steps = _steps(panel, settings)
         filters = [_Filter.of(own, changes, k, settings.decay_for(own.days)) for own, changes in steps]
         level = LevelScale(panel.columns.transform, _level_scales(panel.curves, settings))
@@ -185,6 +197,9 @@ class ConditionalScaling(Scaling):
 
     def scaled(self, panel: Panel) -> tuple[Array, Array]:
         return self._scaled(panel, _paths(panel, self.settings, self.filters, _steps(panel, self.settings)))
+
+    def log_jacobian(self) -> Array:
+        return _log_jacobian(self.panel, self._scaled(self.panel, self.paths)[1])
 
     def unscaled(self, changes: Array) -> Array:
         starts = self.panel.starting_curves()

@@ -23,6 +23,8 @@ from bayespca.reading.labels import format_maturity
 
 # The two-sided 5% and 0.1% points of a Normal.
 _NOTED_CONFLICT, _REFUSED_CONFLICT = 1.96, 3.29
+# Decimals and basis points are each a hundred times from percentage points.
+_OTHER_UNITS = 10
 
 
 class Constraint(NamedTuple):
@@ -32,6 +34,14 @@ class Constraint(NamedTuple):
     second: int
     value: float
     sd: float
+
+    def figure(self, pair: Array) -> Array:
+        """In each of some covariances (draw, 2, 2) of the two columns."""
+        sds = np.sqrt(pair[:, [0, 1], [0, 1]])
+        return sds[:, 0] if self.first == self.second else pair[:, 0, 1] / sds.prod(axis=1)
+
+    def log_density(self, pair: Array) -> Array:
+        return -(((self.figure(pair) - self.value) / self.sd) ** 2) / 2
 
 
 def _column(panel: Panel, curve: str | None, maturity: float) -> int:
@@ -44,7 +54,12 @@ def _label(curve: str | None, maturity: float) -> str:
 
 def _slope(panel: Panel, column: int) -> float:
     """Basis points for each unit of a small change, at the latest curve."""
-    return 100.0 if panel.transform.is_linear else 100 * float(panel.transform.slope(panel.base().yields)[column])
+    return 100 * float(panel.transform.slope(_latest(panel))[column])
+
+
+def _latest(panel: Panel) -> Array:
+    """The curve that moves start from. Absolute changes are the same on any, and a table of them has none."""
+    return np.zeros(len(panel.columns)) if panel.transform.is_linear else panel.base().yields
 
 
 def _is_lognormal(panel: Panel, column: int) -> bool:
@@ -168,7 +183,7 @@ class Stress:
 
     def constraint(self, panel: Panel, tails: NormalTails) -> Constraint:
         column = _column(panel, self.curve, self.maturity)
-        base, quantile = panel.base().yields, self._standard_quantile(tails)
+        base, quantile = _latest(panel), self._standard_quantile(tails)
         stressed = base.copy()
         stressed[column] += self.bp / 100
         if (slope := float(panel.transform.slope(stressed)[column])) <= 0:
@@ -182,7 +197,7 @@ class Stress:
     def from_model(self, panel: Panel, tails: NormalTails, sd: Array) -> Array:
         column = _column(panel, self.curve, self.maturity)
         changes = np.outer(self._standard_quantile(tails) * sd, np.arange(len(panel.columns)) == column)
-        return 100 * panel.transform.move(panel.base().yields, changes)[:, column]
+        return 100 * panel.transform.move(_latest(panel), changes)[:, column]
 
 
 @dataclass(frozen=True)
@@ -281,12 +296,20 @@ class History:
 
     def rows(self, panel: Panel) -> float:
         """The number of independent rows that it is worth beside `panel`."""
+        if panel.data["date"].dtype.kind != "M":
+            raise ValueError(f"The view {self.name!r} is worth some years of data, so the changes need dates.")
         return self.years * panel.rows_per_year * panel.effective_rows / len(panel.values)
+
+    def rows_beside(self, panel: Panel) -> Array:
+        """Its rows at the fitted maturities, scaled so that their mean square is its second moment."""
+        return self.panel.values[:, self.columns(panel)] * np.sqrt(len(self.panel.values) / self.panel.divisor)
 
     def columns(self, panel: Panel) -> list[int]:
         """Where the fitted maturities stand in this history."""
         panel.require_like(self.panel, f"The view {self.name!r}")
         try:
+            if panel.columns.is_bare:
+                return self.panel.columns.find(panel.columns.curves[0].maturities)
             return self.panel.columns.find(panel.columns.keys())
         except ValueError as error:
             raise ValueError(f"The view {self.name!r} must have all the panel's maturities. {error}") from None
@@ -298,6 +321,17 @@ type View = Figure | History
 
 def constraints_of(views: Sequence[View], panel: Panel, tails: NormalTails) -> list[Constraint]:
     return [view.constraint(panel, tails) for view in views if not isinstance(view, History)]
+
+
+def check_units(constraints: Sequence[Constraint], panel: Panel) -> None:
+    """Views are in basis points, and a table of changes does not say what it is in."""
+    for first, second, value, _ in constraints if panel.columns.is_bare else ():
+        observed = np.nanstd(panel.values[:, first])
+        if first == second and not observed / _OTHER_UNITS < value < observed * _OTHER_UNITS:
+            raise ValueError(
+                f"A view puts the standard deviation at {panel.labels[first]} at {value:.3g} percentage points, and "
+                f"the changes there have {observed:.3g}. Give the changes in percentage points: 0.25 for 25 bp."
+            )
 
 
 def conflicts(views: Sequence[View], panel: Panel, tails: NormalTails) -> list[Finding]:

@@ -94,7 +94,7 @@ def base_of(columns: Columns, levels: Sequence[Levels], base: BaseLike) -> Base:
             ),
             columns,
         )
-    columns.require_maturities("A base curve")
+    columns.require_yields("A base curve")
     if isinstance(base, pd.Series) and base.index.nlevels == 2:
         base = {name: base[name].rename(base.name) for name in base.index.unique(0)}
     if isinstance(base, pd.Series) and columns.is_joint:

@@ -13,7 +13,7 @@ from bayespca._utils.arrays import Array
 from bayespca._utils.checks import check_number, format_list
 from bayespca.curves.types import CurveType
 from bayespca.panel.transforms import MixedTransform, Transform
-from bayespca.reading.labels import format_maturity, snap_to_month
+from bayespca.reading.labels import format_maturity, label_in_years, snap_to_month
 
 # Years, for one curve. For several: pairs of a curve's name and years, or years by name.
 type Maturities = Sequence[float] | Sequence[tuple[str, float]] | Mapping[str, Sequence[float]]
@@ -105,15 +105,16 @@ class Curve:
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """All the columns, and how results are labelled with them. A bare matrix has `names` and no real maturities."""
+    """All the columns, and how results are labelled with them. A bare matrix has `names`, which may be maturities."""
 
     curves: tuple[Curve, ...]
     names: Array | None = None
 
     @classmethod
     def bare(cls, names: Array) -> "Columns":
+        years = _years_named(names)
         # Spread from 2 to 10 years, so that the usual spread and butterfly take its ends and its middle.
-        return cls((Curve(np.linspace(2, 10, len(names))),), names)
+        return cls((Curve(np.linspace(2, 10, len(names)) if years is None else years),), names)
 
     def __len__(self) -> int:
         return len(self.maturities)
@@ -127,9 +128,13 @@ class Columns:
         return len(self.curves) > 1
 
     @cached_property
+    def years(self) -> Array:
+        return np.concatenate([curve.maturities for curve in self.curves])
+
+    @property
     def maturities(self) -> Array:
         """In years, or a bare matrix's own labels."""
-        return np.concatenate([curve.maturities for curve in self.curves]) if self.names is None else self.names
+        return self.years if self.names is None else self.names
 
     @cached_property
     def labels(self) -> list[str]:
@@ -239,5 +244,18 @@ class Columns:
         return [column for curve in self.curves for column in curve.key_columns()]
 
     def require_maturities(self, what: str) -> None:
+        if self.names is not None and _years_named(self.names) is None:
+            raise ValueError(
+                f"{what} needs maturities, and the columns are {format_list(self.labels, 4)}. Label them in years or "
+                "like '10Y', each once, or make a panel with bp.changes."
+            )
+
+    def require_yields(self, what: str) -> None:
         if self.is_bare:
-            raise ValueError(f"{what} needs maturities, which a bare matrix lacks. Make a panel with bp.changes.")
+            raise ValueError(f"{what} needs maturities with their yields, not a matrix of changes. Use bp.changes.")
+
+
+def _years_named(names: Array) -> Array | None:
+    """None unless each label is a different maturity."""
+    years = [label_in_years(name) for name in names.tolist()]
+    return None if None in years or len(set(years)) < len(years) else np.array(years)

@@ -239,6 +239,8 @@ class Panel(Displayed):
             raise ValueError(
                 f"{what} has {len(other.curves)} curves, but the panel has {len(self.curves)}. Give it the same."
             )
+        if self.columns.is_bare and not other.transform.is_linear:
+            raise ValueError(f"{what} has {other.transform} changes, but a matrix is taken to hold absolute ones.")
         for curve in self.curves:
             theirs = other.columns.curve(self.columns.name_in_results(curve)).transform
             if (parse_horizon(other.horizon), theirs) != (parse_horizon(self.horizon), curve.transform):

@@ -72,7 +72,8 @@ def prior_predictive(
         settings = Latent(n_components=n_components, prior=as_prior(prior), noise=noise, random_seed=seed)
     problem = Problem.of(as_panel(panel), settings)
     panel, rng = problem.panel, np.random.default_rng(settings.random_seed)
-    W, sigma = prior_draws(problem, max(check_integer("draws", draws, 1, 1_000), 400), rng)
+    drawn = prior_draws(problem, max(check_integer("draws", draws, 1, 1_000), 400), rng)
+    W, sigma = drawn["W"], drawn["sigma"]
     law, factor = Covariances(W, problem.k, sigma), panel.unit[1]
     simulated, scores = Forecast(panel, law).draw_changes(np.arange(draws), rng)
     name, real = style.plain(settings.prior.label), panel.values[evenly_spaced(len(panel.values), draws)]

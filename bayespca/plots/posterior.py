@@ -1,5 +1,6 @@
 """A fit beside the classical figures."""
 
+import textwrap
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ from matplotlib.figure import Figure
 
 from bayespca._utils.arrays import evenly_spaced
 from bayespca._utils.checks import CI_PROB
-from bayespca._utils.intervals import summarise
+from bayespca._utils.intervals import STATISTICS, summarise
 from bayespca.classical.axes import component_names
 from bayespca.panel import positions
 from bayespca.panel.columns import Maturities, named
@@ -17,6 +18,8 @@ from bayespca.posterior import compare
 from bayespca.posterior.fit import Fit
 from bayespca.posterior.identification import aligned
 from bayespca.reading.frames import When
+
+_MAX_LABELLED = 12
 
 
 @style.takes(Fit, "bp.fit or bp.fit_bolt_on")
@@ -69,7 +72,7 @@ def loadings(fit: Fit, *, residual: str = "model", date: When = None, ci_prob: f
 
 @style.takes(Fit, "bp.fit or bp.fit_bolt_on")
 def covariance(fit: Fit, *, residual: str = "model") -> Figure:
-    """Plot the classical covariance, the posterior mean of the implied one, and their difference.
+    """Plot the classical covariance A, the posterior median of the implied one, and where A lies in the posterior.
 
     Parameters
     ----------
@@ -89,16 +92,19 @@ def covariance(fit: Fit, *, residual: str = "model") -> Figure:
     >>> fit = bp.fit(bp.changes(bp.example_curves()), random_seed=1)
     >>> figure = bp.plots.covariance(fit)
     """
-    classical, implied = fit.estimate.moments.covariance, fit.estimate.covariances(residual).mean()
-    figure, axes = style.panels(3, height=3.5)
+    classical = fit.estimate.moments.covariance
+    summaries, _, percentile = compare.entry_summaries(fit.estimate, residual)
+    median = summaries[..., STATISTICS.index("median")]
+    figure, axes = style.panels(3, height=3.9)
+    figure.supxlabel(textwrap.fill(*compare.explain_centre(fit.estimate, residual), 150), fontsize="small")
     shown = evenly_spaced(len(classical), 8)
     labels = [style.plain(fit.panel.labels[index]) for index in shown]
-    both, reach = np.array([classical, implied]), np.nanmax(np.abs(implied - classical))
-    alike = {"cmap": "viridis", "vmin": np.nanmin(both), "vmax": np.nanmax(both)}
+    alike = {"cmap": "viridis", "vmin": np.nanmin([classical, median]), "vmax": np.nanmax([classical, median])}
+    span = f"{100 * np.nanmin(percentile):.0f} to {100 * np.nanmax(percentile):.0f}"
     pictures = {
         "classical A": (classical, alike),
-        f"posterior mean, {residual} residual": (implied, alike),
-        "posterior minus classical": (implied - classical, {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach}),
+        f"posterior median, {residual} residual": (median, alike),
+        f"A's percentile in it: {span}": (100 * percentile, {"cmap": "RdBu_r", "vmin": 0, "vmax": 100}),
     }
     for ax, (title, (matrix, colours)) in zip(axes, pictures.items(), strict=True):
         figure.colorbar(ax.imshow(matrix, aspect="auto", **colours), ax=ax, location="bottom", shrink=0.8)
@@ -106,6 +112,10 @@ def covariance(fit: Fit, *, residual: str = "model") -> Figure:
         ax.set_yticks(shown, labels, fontsize="small")
         ax.set_title(title)
         ax.grid(False)
+    if len(classical) <= _MAX_LABELLED:
+        for (row, column), share in np.ndenumerate(percentile):
+            text, colour = "" if np.isnan(share) else f"{100 * share:.0f}", DARK if 0.15 < share < 0.85 else "white"
+            axes[2].text(column, row, text, color=colour, ha="center", va="center", fontsize="x-small")
     return figure
 
 
@@ -264,8 +274,8 @@ def butterflies(fit: Fit, *, ci_prob: float = CI_PROB) -> Figure:
         x = style.along_curve(ax, replace(panel.columns, curves=(curve,)))[1 : len(names) + 1]
         for residual, (colour, label) in residuals.items():
             table = panel.unit[1] * compare.checked_table(fit.estimate, residual, ci_prob).loc[names]
-            style.band(ax, x, table.to_numpy(), colour, label)
-        ax.plot(x, table["classical"], "o", color=DARK, markersize=3.5 if len(x) < 100 else 1, label="observed")
+            style.band(ax, x, table[compare.COLUMNS].to_numpy(), colour, label)
+        ax.plot(x, table["observed"], "o", color=DARK, markersize=3.5 if len(x) < 100 else 1, label="observed")
         ax.set_title(style.plain(named(curve.name, f"{kind} of adjacent maturities")))
         style.log_scale(ax)
     for ax in axes[::2]:
@@ -296,7 +306,7 @@ def volatility(fit: Fit, *, maturities: Maturities | None = None) -> Figure:
     >>> figure = bp.plots.volatility(fit)
     """
     panel, found = fit.panel, fit.volatility()
-    panel.columns.require_maturities("A plot of volatility through time")
+    panel.columns.require_yields("A plot of volatility through time")
     usual = panel.columns.nearest(2, 10) if len(panel.curves) == 1 else panel.columns.nearest(10)
     columns = usual if maturities is None else panel.columns.find(maturities)
     figure, axes = style.panels(len(columns), across=1, height=2.2, sharex=True)

@@ -60,7 +60,7 @@ def basis(fit: Posterior, first: Curve, second: Curve, maturities: Array, ci_pro
         weights[:, curve.span] = sign * Interpolation().weights(curve.maturities, maturities).T
     # Log changes become basis points at the latest curves.
     weights *= fit.panel.transform.slope(fit.panel.base().yields)
-    observed = observed_standard_deviations(fit.panel, weights)
+    observed = observed_standard_deviations(fit.panel.complete_rows or fit.panel, weights)
     summary = summary_with_reference(observed, fit.covariances("observed").standard_deviations(weights), ci_prob)
     return pd.DataFrame(summary, pd.Index(maturities, name="maturity"), COLUMNS)
 

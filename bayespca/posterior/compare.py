@@ -29,7 +29,7 @@ def compare(fit: Estimate, residual: str, ci_prob: float) -> xr.Dataset:
     """See `Fit.compare`."""
     draws, A, k = fit.covariances(residual), fit.moments.covariance, fit.settings.k
     columns = fit.panel.columns
-    covariance, correlation = entry_summaries(draws, ci_prob)
+    covariance, correlation, percentile = entry_summaries(fit, residual, ci_prob)
     classical_sd = np.sqrt(np.diag(A))
     spectrum, axes = fit.classical_axes
     misfit = np.full(A.shape, np.nan)
@@ -37,7 +37,8 @@ def compare(fit: Estimate, residual: str, ci_prob: float) -> xr.Dataset:
         W, sigma = maximum_likelihood(spectrum, axes, k)
         misfit = A - W @ W.T - sigma**2 * np.eye(len(A))
     spreads = checked_table(fit, residual, ci_prob)
-    by_entry = {"classical": A, **dict(zip(STATISTICS, np.moveaxis(covariance, 2, 0), strict=True)), "misfit": misfit}
+    summaries = dict(zip(STATISTICS, np.moveaxis(covariance, 2, 0), strict=True))
+    by_entry = {"classical": A, **summaries, "percentile": percentile, "misfit": misfit}
     correlation = np.concatenate([(A / np.outer(classical_sd, classical_sd))[..., None], correlation], axis=2)
     variables = {
         name: (columns.matrix_dims, values)
@@ -53,7 +54,8 @@ def compare(fit: Estimate, residual: str, ci_prob: float) -> xr.Dataset:
             ),
             "correlation": ((*columns.matrix_dims, "statistic"), correlation),
             **{name: (("component", "statistic"), values) for name, values in by_component.items()},
-            "position_sd": (("position", "statistic"), spreads.to_numpy()),
+            "position_sd": (("position", "statistic"), spreads[COLUMNS].to_numpy()),
+            "observed_sd": ("position", spreads["observed"].to_numpy()),
             "misstated": ("position", _misstated(spreads).to_numpy()),
         },
         {
@@ -66,17 +68,55 @@ def compare(fit: Estimate, residual: str, ci_prob: float) -> xr.Dataset:
             "residual": residual,
             "ci_prob": ci_prob,
             "relative_misfit": float(np.linalg.norm(misfit) / np.linalg.norm(A)),
+            "centre": " ".join(explain_centre(fit, residual)),
             "findings": " ".join(misstatements(fit, residual, spreads)),
         },
     )
 
 
-def entry_summaries(draws: Covariances, ci_prob: float) -> tuple[Array, Array]:
-    """`STATISTICS` of every covariance and correlation, (N, N, 4) each, one row of the matrix at a time."""
+def explain_centre(fit: Estimate, residual: str) -> list[Finding]:
+    """Why the posterior's total variance is not A's, cause by cause."""
+    panel, rows = fit.panel, fit.rows
+    totals = (fit.covariances(residual).standard_deviations() ** 2).sum(axis=1)
+    classical = np.trace(fit.moments.covariance)
+    median, mean = np.median(totals) / classical, totals.mean() / classical
+    rescaled = np.nanvar(rows.values, axis=0).sum() / np.nanvar(panel.values, axis=0).sum()
+    restored = (len(rows.values) - 1) / rows.divisor
+    sentences = [
+        f"Against A's total variance, the posterior's median is {median - 1:+z.0%} and its mean {mean - 1:+z.0%}."
+    ]
+    if rows.level_scale:
+        sentences.append(f"The posterior is for today's volatility, and A for all of history ({rescaled - 1:+z.0%}).")
+    if restored > 1.005:
+        sentences.append(
+            f"It restores the variance that demeaning takes from overlapping changes ({restored - 1:+.0%})."
+        )
+    causes = ["the prior", *(["the views"] if fit.scaling.views else []), *(["the gaps"] if panel.has_gaps else [])]
+    rest = np.array([median, mean]) / (rescaled * restored) - 1
+    sentences.append(
+        f"The rest ({rest[0]:+z.0%} and {rest[1]:+z.0%}) comes from {', '.join(causes)} and skew: after "
+        f"{rows.effective_rows:.0f} independent rows, a variance could be further above its estimate than below."
+    )
+    return as_findings([" ".join(sentences)], "centre")
+
+
+def entry_summaries(fit: Estimate, residual: str, ci_prob: float = CI_PROB) -> tuple[Array, Array, Array]:
+    """`STATISTICS` of every covariance and correlation, (N, N, 4) each, and the share of draws below each of A's."""
+    found = fit.remember(
+        ("entries", residual, ci_prob),
+        lambda: _entry_summaries(fit.covariances(residual), fit.moments.covariance, ci_prob),
+    )
+    covariance, correlation, percentile = np.split(found, [len(STATISTICS), -1], axis=2)
+    return covariance, correlation, np.where(np.isnan(fit.moments.covariance), np.nan, percentile[..., 0])
+
+
+def _entry_summaries(draws: Covariances, classical: Array, ci_prob: float) -> Array:
+    """One row of the matrix at a time."""
     size = draws.size
     loadings, deviations = np.ascontiguousarray(draws.loadings.T), np.ascontiguousarray(draws.standard_deviations().T)
     reciprocals, noise_variances = 1 / deviations, draws.noise.T**2
     covariance, correlation = np.empty((2, size, size, len(STATISTICS)))
+    percentile = np.empty((size, size))
 
     def fill(i: int) -> None:
         row = np.einsum("kd,kjd->jd", loadings[:, i], loadings[:, i:])
@@ -85,12 +125,13 @@ def entry_summaries(draws: Covariances, ci_prob: float) -> tuple[Array, Array]:
             row += shared.T * noise_variances
         row[0] = deviations[i] ** 2
         covariance[i, i:] = covariance[i:, i] = summarise(row.T, ci_prob)
+        percentile[i, i:] = percentile[i:, i] = (row < classical[i, i:, None]).mean(axis=1)
         row *= reciprocals[i]
         row *= reciprocals[i:]
         correlation[i, i:] = correlation[i:, i] = summarise(row.T, ci_prob)
 
     map_on_threads(fill, range(size))
-    return covariance, correlation
+    return np.dstack([covariance, correlation, percentile])
 
 
 def component_summaries(fit: Estimate, residual: str = "model", ci_prob: float = CI_PROB) -> dict[str, Array]:
@@ -109,38 +150,40 @@ def component_summaries(fit: Estimate, residual: str = "model", ci_prob: float =
 
 
 def position_table(fit: Estimate, residual: str, weights: pd.DataFrame, ci_prob: float = CI_PROB) -> pd.DataFrame:
-    """`COLUMNS` of the standard deviation of each position, beside that of the rows that were fitted."""
-    observed = ps.observed_standard_deviations(fit.rows, weights.to_numpy())
+    """`COLUMNS` of the standard deviation of each position."""
+    classical = ps.observed_standard_deviations(fit.panel.complete_rows or fit.panel, weights.to_numpy())
     deviations = fit.covariances(residual).standard_deviations(weights.to_numpy())
-    return pd.DataFrame(summary_with_reference(observed, deviations, ci_prob), weights.index, COLUMNS)
+    return pd.DataFrame(summary_with_reference(classical, deviations, ci_prob), weights.index, COLUMNS)
 
 
 def checked_table(fit: Estimate, residual: str, ci_prob: float = CI_PROB) -> pd.DataFrame:
-    """The `position_table` of every spread and butterfly that is checked."""
-    return fit.remember(
-        ("checked", residual, ci_prob), lambda: position_table(fit, residual, ps.checked_positions(fit.panel), ci_prob)
-    )
+    """The `position_table` of every spread and butterfly that is checked, with that `observed` in the fitted rows."""
+
+    def table() -> pd.DataFrame:
+        weights = ps.checked_positions(fit.panel)
+        observed = ps.observed_standard_deviations(fit.rows, weights.to_numpy())
+        return position_table(fit, residual, weights, ci_prob).assign(observed=observed)
+
+    return fit.remember(("checked", residual, ci_prob), table)
 
 
 def _misstated(table: pd.DataFrame) -> pd.Series:
-    ratio = table["median"] / table["classical"]
-    outside = (table["classical"] < table["lower"]) | (table["classical"] > table["upper"])
+    ratio = table["median"] / table["observed"]
+    outside = (table["observed"] < table["lower"]) | (table["observed"] > table["upper"])
     return outside & ((ratio > _MISSTATED_RATIO) | (ratio < 1 / _MISSTATED_RATIO))
 
 
 def misstatements(fit: Estimate, residual: str, table: pd.DataFrame) -> list[Finding]:
-    """In plain words, which spreads and butterflies of a `position_table` the fit gets wrong."""
+    """In plain words, which spreads and butterflies of a `checked_table` the fit gets wrong."""
     wrong = table[_misstated(table)]
     if wrong.empty:
         return [Finding(f"All {len(table)} spreads and butterflies checked are close to what was observed.", "misfit")]
     unit, factor = fit.panel.unit
-    ratio = wrong["median"] / wrong["classical"]
+    ratio = wrong["median"] / wrong["observed"]
     sentences = [f"The model misstates {len(wrong)} of the {len(table)} spreads and butterflies checked."]
     for verb, name, applies in (("over", ratio.idxmax(), ratio.max() > 1), ("under", ratio.idxmin(), ratio.min() < 1)):
         if applies:
-            model, seen = (
-                f"{factor * wrong.at[name, column]:.3g} {unit}".strip() for column in ("median", "classical")
-            )
+            model, seen = (f"{factor * wrong.at[name, column]:.3g} {unit}".strip() for column in ("median", "observed"))
             sentences.append(f"It most {verb}states the {name}: {model} against {seen} observed.")
     if fit.panel.has_gaps:
         sentences.append("A position with gaps is observed over part of the history only, which may have been unusual.")
@@ -176,6 +219,7 @@ def eigenvalue_section(fit: Estimate, residual: str) -> Section:
     table["% explained"] = 100 * summaries["explained_variance_ratio"]["median"]
     table["angle to classical"] = summaries["angle"]["median"]
     lines = ["Medians with 90% intervals. The angle to the classical component is in degrees."]
+    lines += explain_centre(fit, residual)
     if fit.panel.complete_rows is None:
         lines.append(PAIRWISE)
     return Section("Eigenvalues beside the classical ones", lines, table)
@@ -184,9 +228,7 @@ def eigenvalue_section(fit: Estimate, residual: str) -> Section:
 def volatility_section(fit: Estimate, residual: str) -> Section:
     panel = fit.panel
     weights = ps.positions(panel, [[column] for column in panel.columns.key_columns()])
-    table = position_table(fit, residual, weights)[_SHOWN]
-    table["classical"] = ps.observed_standard_deviations(panel, weights.to_numpy())
-    table *= panel.unit[1]
+    table = panel.unit[1] * position_table(fit, residual, weights)[_SHOWN]
     return Section(
         panel.in_units("Volatilities"),
         [_WITH_RESIDUAL] if residual == "observed" else [],
@@ -197,9 +239,10 @@ def volatility_section(fit: Estimate, residual: str) -> Section:
 def spread_section(fit: Estimate) -> Section:
     panel, factor = fit.panel, fit.panel.unit[1]
     checked, headline = checked_table(fit, "model"), ps.headline_positions(panel)
-    table = factor * checked.loc[headline.index, _SHOWN].rename(columns={"classical": "observed", "median": "model"})
+    table = factor * checked.loc[headline.index, ["observed", *_SHOWN[1:]]].rename(columns={"median": "model"})
     if fit.has_noise:
         adjusted = factor * position_table(fit, "observed", headline)
         table[["observed residual", "its lower", "its upper"]] = adjusted[_SHOWN[1:]]
     title = panel.in_units("Standard deviations of spreads and butterflies")
-    return Section(title, misstatements(fit, "model", checked), table)
+    rescaled = ["The observed changes are rescaled to today's volatility."] if fit.rows.level_scale else []
+    return Section(title, [*rescaled, *misstatements(fit, "model", checked)], table)

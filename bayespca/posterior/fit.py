@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from bayespca._utils.arrays import Array, check_memory, evenly_spaced
-from bayespca._utils.checks import CI_PROB, check_integer, resolve_seed, warn
+from bayespca._utils.checks import CI_PROB, check_integer, resolve_seed
 from bayespca._utils.display import Displayed, Section
 from bayespca._utils.findings import announce
 from bayespca._utils.intervals import STATISTICS, summarise
@@ -22,17 +22,15 @@ from bayespca.model.models import Classical, Model
 from bayespca.model.volatility import Conditional
 from bayespca.panel.columns import Maturities, as_years
 from bayespca.panel.panel import Panel, PanelLike, as_panel
-from bayespca.posterior import across_curves, compare, diagnostics, judgement, storage
+from bayespca.posterior import across_curves, compare, diagnostics, judgement, storage, workflow
 from bayespca.posterior.estimate import ClassicalEstimate, Estimate
 from bayespca.posterior.identification import principal_rotation
 from bayespca.posterior.imported import imported
 from bayespca.posterior.latent import Posterior
 from bayespca.posterior.own_curve import CurvePosterior
 from bayespca.posterior.sections import fit_sections
-from bayespca.posterior.tail_check import simulated_averages, tail_check
+from bayespca.posterior.tail_check import tail_check
 from bayespca.reading.frames import When
-
-_PREDICTIVE_CELLS = 1_000_000
 
 
 class Fit(Displayed):
@@ -112,17 +110,12 @@ class Fit(Displayed):
     def idata(self) -> xr.DataTree:
         """The draws for ArviZ.
 
-        `posterior` has `W` in an arbitrary rotation, `sigma`, and the identified `loadings`, `components` and
-        `eigenvalues`. `posterior_predictive` has up to 50 simulated panels, with independent rows.
+        `posterior` has the identified `eigenvalues`, `sigma`, `loadings` and `components`, and then `W` in an arbitrary
+        rotation. `posterior_predictive` has up to 50 simulated panels, with independent rows.
         """
-        data, forecast = self.estimate.rows.data, self.estimate.forecast("model")
-        draws = evenly_spaced(len(forecast.covariances), int(np.clip(_PREDICTIVE_CELLS // data.size, 4, 50)))
-        changes, _ = forecast.draw_changes(np.repeat(draws, len(data)), self.estimate.rng("predictive"))
-        simulated = data.expand_dims(chain=[0], draw=np.arange(len(draws)))
-        simulated = simulated.copy(data=changes.reshape(simulated.shape)).where(data.notnull())
-        return xr.DataTree.from_dict(
-            self.estimate.groups | {"posterior_predictive": simulated.to_dataset()} | self.estimate.groups
-        )
+        simulated = workflow.simulated_panels(self.estimate.forecast("model"), self.estimate.rng("predictive"))
+        groups = self.estimate.groups
+        return xr.DataTree.from_dict(groups | {"posterior_predictive": simulated} | groups)
 
     @property
     def versions(self) -> dict[str, str]:
@@ -272,10 +265,14 @@ class Fit(Displayed):
         -------
         xarray.Dataset
             In the units of the changes. For each entry of the covariance: `classical`, `mean`, `median`, `lower` and
-            `upper`; the `rows` that the classical one rests on, from `first_row` to `last_row`; and the `misfit`,
-            which is A less closed-form PPCA. With the same five figures along `statistic`: `volatility`,
-            `correlation`, `eigenvalues`, `explained_variance_ratio`, `angle` (degrees), and `position_sd` of spreads
-            and butterflies. `misstated` flags those that the model gets wrong, and `attrs["findings"]` says so.
+            `upper`; the `percentile`, from 0 to 1, at which the classical one lies in the posterior; the `rows` that it
+            rests on, from `first_row` to `last_row`; and the `misfit`, which is A less closed-form PPCA.
+            `attrs["centre"]` says why the posterior's centre differs from A.
+
+            With the same five figures along `statistic`: `volatility`, `correlation`, `eigenvalues`,
+            `explained_variance_ratio`, `angle` (degrees), and `position_sd` of spreads and butterflies. `classical` is
+            always A's figure. `observed_sd` is each position's in the rows that were fitted, which a conditional fit
+            rescales. `misstated` flags those that the model gets wrong there, and `attrs["findings"]` says so.
 
         Examples
         --------
@@ -576,9 +573,10 @@ class Fit(Displayed):
     def add_log_likelihood(self) -> xr.DataTree:
         """Add each row's log density to `idata`, for `az.loo`.
 
-        These are the terms of the likelihood that was sampled, so overlapping rows carry a weight below 1. A row left
-        out is still mostly present in its neighbours, which flatters every model: prefer `bp.held_out`. The bolt-on
-        track's terms are of its scores alone, and cannot be compared with the latent track's.
+        Each is a density of the yields' changes in percentage points, whatever the transform or the volatility model,
+        so `az.compare` can rank any fits of the same dates and maturities. Overlapping rows carry a weight below 1, as
+        in the likelihood. A row left out is still mostly present in its neighbours, and in the bolt-on track's fixed
+        components and residual. That flatters the model: prefer `bp.held_out`.
 
         `az.loo_pit` needs one figure for each term. So `observed_data` and `posterior_predictive` then hold each row's
         average change across maturities, and the changes themselves move to `constant_data`.
@@ -595,26 +593,31 @@ class Fit(Displayed):
         >>> fit.add_log_likelihood().log_likelihood["changes"].shape
         (4, 1000, 455)
         """
-        panel, count = self.estimate.rows, len(self.panel.values)
-        check_memory(
-            len(self.estimate.covariances()) * count, "The log-likelihood", "Fit with fewer draws, or use bp.held_out."
-        )
-        if panel.overlap > 1:
-            warn(f"Rows overlap {panel.overlap:.3g}-fold, so leaving one out leaks. Compare models with bp.held_out.")
-        terms = self.estimate.row_log_densities(panel.values * np.sqrt(count / panel.divisor))
-        terms = terms.reshape(self.settings.chains, -1, count) * (panel.effective_rows / count)
-        coords = {
-            **{dim: self.estimate.groups["posterior"][dim] for dim in ("chain", "draw")},
-            "date": panel.data["date"],
-        }
-        self.idata["log_likelihood"] = xr.Dataset({"changes": (tuple(coords), terms)}, coords)
-        averages = simulated_averages(self.estimate.forecast("model"), self.estimate.rng("averages"))
-        self.idata["posterior_predictive"] = xr.Dataset(
-            {"changes": (tuple(coords), averages.reshape(terms.shape))}, coords
-        )
-        self.idata["observed_data"] = panel.data.mean(panel.columns.dim).to_dataset()
-        self.idata["constant_data"] = panel.data.to_dataset()
-        return self.idata
+        return workflow.add_groups(self.idata, workflow.likelihood_groups(self.estimate))
+
+    @shows_progress("Drawing from the prior")
+    def add_prior(self) -> xr.DataTree:
+        """Add the prior to `idata`, for ArviZ's prior checks and its power-scaling sensitivity.
+
+        Returns
+        -------
+        xarray.DataTree
+            `idata`, with three more groups. `prior` has the posterior's variables, drawn before any views and
+            identified, and `prior_predictive` up to 50 panels simulated from them. `log_prior` has a term for each
+            variable and each view at the posterior's draws, up to a constant. It leaves out what states no belief: the
+            factor that makes the Neutral prior's directions uniform, and ARD's law of W given its variances.
+
+        Examples
+        --------
+        >>> import arviz as az
+        >>> import bayespca as bp
+        >>> fit = bp.fit(bp.changes(bp.example_curves()), random_seed=1)
+        >>> sensitivity = az.psense(fit.add_prior(), var_names="eigenvalues")
+        >>> sensitivity["eigenvalues"].dims
+        ('component',)
+        """
+        _require_whole(self, "add_prior")
+        return workflow.add_groups(self.idata, workflow.prior_groups(self.estimate))
 
     @shows_progress("Saving the fit")
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -53,6 +53,7 @@ def fit(
     ----------
     panel : Panel, pandas.DataFrame, xarray.DataArray or numpy.ndarray
         From `changes`, with or without gaps; or a matrix of changes, rows by maturities, which is demeaned.
+        For views and the Smooth prior, label its columns by maturity and give it in percentage points.
     n_components : int, optional
         The number of columns of W. By default 3. For several curves it is two more than their number,
         and at most a third of the independent rows.
@@ -65,7 +66,7 @@ def fit(
         "conditional" scales each change by the level of yields and their recent volatility. Results are then as of the
         latest date, and forecasts are skewed and fat-tailed. `Conditional` sets its constants.
     overlap : float, optional
-        The horizon divided by the options interval: 12 for annual changes observed monthly, 1 for independent rows.
+        The horizon divided by the sampling interval: 12 for annual changes observed monthly, 1 for independent rows.
         By default it comes from a panel's dates, or is estimated from a matrix.
     views : sequence of views, optional
         Judgement, from `bp.views`.

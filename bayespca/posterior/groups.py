@@ -37,6 +37,13 @@ def posterior_group(draws: Draws, chains: int, dims: Dims, columns: Columns) -> 
     return xr.Dataset(variables, coords)
 
 
+def identified_first(posterior: xr.Dataset) -> xr.Dataset:
+    """In the order that `az.summary` should list them. W comes last, since its rotation is arbitrary."""
+    first = [name for name in ("eigenvalues", "score_sd", "df", "sigma", "loadings", "components") if name in posterior]
+    others = sorted((name for name in posterior.data_vars if name not in first), key=lambda name: name == "W")
+    return posterior[[*first, *others]]
+
+
 def root_group() -> xr.Dataset:
     return xr.Dataset(attrs={"versions": json.dumps(library_versions())})
 

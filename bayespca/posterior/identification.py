@@ -135,3 +135,12 @@ def identified(W: Array, sigma: Array, reference: Array) -> dict[str, Array]:
         signal = sum_of_squares(loadings.mT)
         eigenvalues, components, sigma = signal + sigma**2, loadings / np.sqrt(signal)[:, None], sigma[:, 0]
     return {"W": W, "sigma": sigma, "loadings": loadings, "components": components, "eigenvalues": eigenvalues}
+
+
+def on_fixed_axes(draws: dict[str, Array], axes: Array) -> dict[str, Array]:
+    """The variables of a bolt-on posterior, from `score_sd` (draw, k) and the classical axes (N, k)."""
+    sds = draws["score_sd"]
+    components = np.tile(axes, (len(sds), 1, 1))
+    # Broadcasting along an axis as short as the components' takes several times longer.
+    loadings = components * np.tile(sds, len(axes)).reshape(components.shape)
+    return draws | {"loadings": loadings, "components": components, "eigenvalues": sds**2}

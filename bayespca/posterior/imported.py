@@ -41,7 +41,7 @@ def imported(idata: Any, panel: Panel, volatility: str | Conditional | None, ran
     chains, draws, _, k = W.shape
     options: dict[str, Any] = {"chains": chains, "draws": draws, "random_seed": random_seed, "n_components": k}
     settings = Latent(prior=Own(name="your own"), noise="isotropic" if sigma.shape[2] == 1 else "diagonal", **options)
-    settings, scaling = _matching(settings, panel, volatility, _group(idata, "observed_data"))
+    settings, scaling = _matching(settings, panel, volatility, _fitted_rows(idata))
     evidence = Evidence.of(scaling.rows, k)
     found = identified(W.reshape(chains * draws, -1, k), sigma.reshape(chains * draws, -1), evidence.axes[:, :k])
     ours = posterior_group(found, chains, {"sigma": NOISES[settings.noise].dims(panel.columns)}, panel.columns)
@@ -66,6 +66,14 @@ def imported(idata: Any, panel: Panel, volatility: str | Conditional | None, ran
 def _group(idata: Any, name: str) -> xr.Dataset | None:
     group = None if isinstance(idata, xr.Dataset) else getattr(idata, name, None)
     return group.to_dataset() if isinstance(group, xr.DataTree) else group if isinstance(group, xr.Dataset) else None
+
+
+def _fitted_rows(idata: Any) -> Array | None:
+    # `Fit.add_log_likelihood` moves them to the constant data.
+    for name in ("constant_data", "observed_data"):
+        if (group := _group(idata, name)) is not None and "changes" in group:
+            return group["changes"].values
+    return None
 
 
 def _in_order(draws: xr.DataArray, dim: Any, columns: Columns) -> xr.DataArray:
@@ -120,10 +128,9 @@ def _noise(sigma: xr.DataArray, columns: Columns) -> Array:
 
 
 def _matching(
-    settings: Latent, panel: Panel, volatility: str | Conditional | None, observed: xr.Dataset | None
+    settings: Latent, panel: Panel, volatility: str | Conditional | None, seen: Array | None
 ) -> tuple[Latent, Scaling]:
     """The volatility model whose rows are those that were sampled, where the draws come with them."""
-    seen = observed["changes"].values if observed is not None and "changes" in observed else None
     choices: list[VolatilityModel] = [Constant(), Conditional()] if volatility is None else [as_volatility(volatility)]
     for choice in choices:
         candidate = replace(settings, volatility=choice)

@@ -31,7 +31,7 @@ def figures(views: Sequence[View], panel: Panel) -> list[tuple[str, Figure]]:
         deviations = np.sqrt(np.diag(view.panel.second_moment))[view.columns(panel)]
         for column in panel.columns.nearest(2, 10, 30):
             curve = panel.columns.name_in_results(panel.columns.curve_of(column))
-            figure = Volatility(float(panel.maturities[column]), 1, curve=curve)
+            figure = Volatility(float(panel.columns.years[column]), 1, curve=curve)
             bp = float(figure.from_model(panel, NormalTails(), deviations[column]))
             figure = replace(figure, bp=bp, give_or_take=bp / np.sqrt(2 * view.rows(panel)))
             found.append((f"{view}: {figure}", figure))
@@ -42,10 +42,8 @@ def measure(views: Sequence[View], forecast: Forecast) -> Array:
     """Each figure in each draw (draw, figure), in the user's units."""
     panel, draws, columns = forecast.panel, forecast.covariances, []
     for _, figure in figures(views, panel):
-        first, second, *_ = figure.constraint(panel, forecast.tails)
-        pair = draws.dense([first, second])
-        deviations = np.sqrt(pair[:, [0, 1], [0, 1]])
-        value = deviations[:, 0] if first == second else pair[:, 0, 1] / deviations.prod(axis=1)
+        constraint = figure.constraint(panel, forecast.tails)
+        value = constraint.figure(draws.dense([constraint.first, constraint.second]))
         columns.append(figure.from_model(panel, forecast.tails, value))
     return np.column_stack(columns)
 

@@ -13,16 +13,20 @@ from bayespca._utils.checks import CI_PROB, check_choice
 from bayespca._utils.findings import Finding
 from bayespca.classical.pca import ClassicalPCA, classical_pca
 from bayespca.model.evidence import Evidence, noise_edge
-from bayespca.model.models import Bayesian
+from bayespca.model.models import Bayesian, Latent
+from bayespca.model.prior_draws import log_prior, prior_draws
+from bayespca.model.priors import Own
+from bayespca.model.problem import Problem
 from bayespca.model.scaling import Scaling
-from bayespca.model.views import conflicts
+from bayespca.model.views import History, conflicts
 from bayespca.panel.completion import is_well_observed
 from bayespca.panel.panel import Panel
 from bayespca.posterior import diagnostics, judgement, rows
 from bayespca.posterior.covariances import Covariances
 from bayespca.posterior.estimate import RESIDUALS, Estimate
+from bayespca.posterior.groups import Draws, identified_first
 from bayespca.posterior.held_views import figures_of, holding_views, viewed_pairs
-from bayespca.posterior.identification import aligned
+from bayespca.posterior.identification import aligned, identified
 from bayespca.posterior.residual import with_observed_residual
 
 _WITHOUT_VIEWS = {"model": ("figures", "own_entries"), "observed": ("observed_figures", "observed_entries")}
@@ -55,6 +59,7 @@ class Posterior(Estimate):
         if evidence is not None:
             self.evidence = evidence
         self.groups = {"observed_data": self.rows.data.to_dataset()} | groups
+        self.groups["posterior"] = identified_first(groups["posterior"])
 
     def draws(self, name: str) -> Array:
         check_choice("name", name, self.groups["posterior"].data_vars)
@@ -161,6 +166,33 @@ class Posterior(Estimate):
         counts = (np.linalg.eigvalsh(scaled.mT @ scaled) + 1 > edge).sum(axis=1)
         chances = np.bincount(counts, minlength=self.own.k + 1) / len(counts)
         return pd.Series(chances, name="probability").rename_axis("components")
+
+    @cached_property
+    def _problem(self) -> Problem:
+        assert isinstance(self.settings, Latent)
+        if isinstance(prior := self.settings.prior, Own) and prior.function is None:
+            raise ValueError(
+                f"The prior ({prior.name}) is not saved with a fit, nor imported with draws. Use "
+                "pm.sample_prior_predictive and pm.stats.compute_log_prior on your own model."
+            )
+        return Problem.of(self.panel, self.settings)
+
+    def prior_draws(self, rng: np.random.Generator) -> Draws:
+        """As many as the posterior has, with the same variables, and before any views."""
+        drawn = prior_draws(self._problem, len(self.own), rng)
+        return drawn | identified(drawn["W"], drawn["sigma"], self.evidence.axes[:, : self.settings.k])
+
+    def log_prior(self) -> Draws:
+        """Each term of the prior at each draw, the views included."""
+        terms, draws = log_prior(self._problem, self.groups["posterior"]), self.own
+        for number, view in enumerate(self.scaling.views, 1):
+            if isinstance(view, History):
+                densities = rows.normal_log_densities(draws, view.rows_beside(self.rows))
+                terms[f"view_{number}"] = view.rows(self.rows) * densities.mean(axis=1)
+            else:
+                constraint = view.constraint(self.rows, self.scaling.tails)
+                terms[f"view_{number}"] = constraint.log_density(draws.dense([constraint.first, constraint.second]))
+        return terms
 
     def _scoring(self) -> Covariances:
         return self.own.thinned(rows.MAX_DRAWS)

@@ -16,7 +16,7 @@ from bayespca.model.priors import ARD_SHAPE
 from bayespca.model.problem import Problem
 from bayespca.panel.panel import Panel
 from bayespca.posterior.groups import Dims, Draws
-from bayespca.posterior.identification import identified, random_rotations
+from bayespca.posterior.identification import identified, on_fixed_axes, random_rotations
 from bayespca.sampling.bolt_on import ScoreLaw
 from bayespca.sampling.gibbs import sample_rotations
 from bayespca.sampling.latent import LatentTarget, is_diagonal_in_eigenbasis
@@ -134,7 +134,7 @@ class ScoreSampler:
         self.axes = evidence.axes[:, : model.k]
         self.dims: Dims = {}
         scores = panel.values @ self.axes * np.sqrt(len(panel.values) / panel.divisor)
-        scale = model.prior.scale or float(np.sqrt(evidence.eigenvalues.mean()))
+        scale = model.prior.scale_for(evidence.eigenvalues)
         self.laws = [
             ScoreLaw(column, evidence.rows, model.is_student, scale, model.prior.df_mean) for column in scores.T
         ]
@@ -144,11 +144,4 @@ class ScoreSampler:
         drawn = [law.draw(run.chains * run.draws, rng) for law in self.laws]
         found = {name: np.column_stack([draws[name] for draws in drawn]) for name in drawn[0]}
         statistics = statistics_without_nuts(found.pop("lp").sum(axis=1).reshape(run.chains, run.draws))
-        components = np.tile(self.axes, (len(found["score_sd"]), 1, 1))
-        # Broadcasting along an axis as short as the components' takes several times longer.
-        loadings = components * np.tile(found["score_sd"], len(self.axes)).reshape(components.shape)
-        return found | {
-            "loadings": loadings,
-            "components": components,
-            "eigenvalues": found["score_sd"] ** 2,
-        }, statistics
+        return on_fixed_axes(found, self.axes), statistics

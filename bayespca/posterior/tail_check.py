@@ -3,13 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from bayespca._utils.arrays import Array, sum_of_squares
+from bayespca._utils.arrays import Array
 from bayespca._utils.checks import format_list
 from bayespca._utils.display import Section
 from bayespca._utils.findings import Finding, Severity
 from bayespca._utils.intervals import summarise
 from bayespca.panel import positions as ps
-from bayespca.panel.gaps import patterns
 from bayespca.posterior.forecast import Forecast
 
 _HISTORIES, _MIN_ROWS = 400, 3
@@ -79,16 +78,3 @@ def tail_section(table: pd.DataFrame, title: str = "Tails") -> Section:
     else:
         lines.append("None has a p value below 0.05.")
     return Section(title, lines, table.round({"p_value": 3}))
-
-
-def simulated_averages(forecast: Forecast, rng: np.random.Generator) -> Array:
-    """For each draw and row, a simulated average change across the maturities that the row has."""
-    values, draws = forecast.panel.values, np.arange(len(forecast.covariances))
-    averages = np.empty((len(draws), len(values)))
-    for observed, group in patterns(values):
-        exposures, residual = forecast.covariances.exposures(observed[None] / observed.sum())
-        for row in group:
-            on_scores, on_residual = forecast.tails.scales(draws, rng)
-            variances = sum_of_squares(exposures[:, 0] * on_scores) + (residual * on_residual**2)[:, 0]
-            averages[:, row] = np.sqrt(variances) * rng.standard_normal(len(draws))
-    return averages

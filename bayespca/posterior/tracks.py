@@ -65,7 +65,5 @@ def compare_tracks(latent: Fit, bolt_on: Fit, *, ci_prob: float = CI_PROB) -> pd
 
     tables, shown = {"bolt_on": table(bolt_on.estimate), "latent": table(latent.estimate)}, ["median", "lower", "upper"]
     classical = tables["latent"]["classical"].to_frame("estimate")
-    # On the rows that the classical eigenvalues rest on, which with a few gaps are not all of the latent model's.
-    classical.iloc[2 * k :, 0] = factor * ps.observed_standard_deviations(bolt_on.panel, weights.to_numpy())
     columns = {"classical": classical} | {track: found[shown] for track, found in tables.items()}
     return pd.concat(columns, axis=1, names=["track", "statistic"]).rename_axis("quantity")

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayespca._utils.arrays import Array
 from bayespca._utils.checks import format_list
-from bayespca.reading.labels import MAX_YEARS, parse_bare, parse_maturity, snap_to_month
+from bayespca.reading.labels import label_in_years, snap_to_month
 from bayespca.reading.table import merge_duplicates
 
 type When = str | int | dt.date | None
@@ -41,19 +41,14 @@ def tidy(curves: pd.DataFrame) -> pd.DataFrame:
     dates = dates.to_timestamp(how="end") if isinstance(dates, pd.PeriodIndex) else dates.tz_localize(None)
     if dates.hasnans:
         raise ValueError(f"Row {dates.isna().argmax() + 1} of the curves has no date.")
-    years = [parse_maturity(label) if isinstance(label, str) else parse_bare(label) for label in curves.columns]
-    if unknown := [
-        label for label, maturity in zip(curves.columns, years, strict=True) if not 0 < (maturity or 0) <= MAX_YEARS
-    ]:
+    years = [label_in_years(label) for label in curves.columns]
+    if unknown := [label for label, maturity in zip(curves.columns, years, strict=True) if maturity is None]:
         raise ValueError(
             f"These columns are not maturities in years: {format_list(map(repr, unknown))}. Pass the table through "
             "bp.read_curves, which interprets labels."
         )
     values = numeric(curves).to_numpy()
-    frame = pd.DataFrame(
-        values, dates.normalize(), [snap_to_month(maturity) for maturity in years if maturity], copy=False
-    )
-    frame = merge_duplicates(frame)
+    frame = merge_duplicates(pd.DataFrame(values, dates.normalize(), years, copy=False))
     frame = frame[~np.isnan(frame.to_numpy()).all(axis=1)].sort_index().sort_index(axis=1)
     if frame.empty:
         raise ValueError("The curves hold no yields.")

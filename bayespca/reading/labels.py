@@ -163,6 +163,12 @@ def parse_bare(label: object) -> float | None:
     return None
 
 
+def label_in_years(label: object) -> float | None:
+    """The maturity of a DataFrame's column: text with its unit, or a number of years."""
+    years = parse_maturity(label) if isinstance(label, str) else parse_bare(label)
+    return snap_to_month(years) if years and years <= MAX_YEARS else None
+
+
 def bare_maturities(labels: Sequence[object], context: Sequence[str], unit: str | None) -> list[float | None]:
     """Maturities from labels that are numbers alone.
 

@@ -82,7 +82,7 @@ class RiskOptions:
 
 def risk_model_of(fit: Estimate, options: RiskOptions, random_seed: int | None = None) -> RiskModel:
     """`risk_model` without its warnings, for work that tabulates failures instead."""
-    fit.panel.columns.require_maturities("A risk model")
+    fit.panel.columns.require_yields("A risk model")
     drift = _mean(options.mean, fit.panel)
     seed = fit.settings.random_seed if random_seed is None else resolve_seed(random_seed)
     notes = [

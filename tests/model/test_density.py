@@ -22,6 +22,10 @@ def slope(function, x, step=1e-5):
     return np.array([(function(x + step * unit) - function(x - step * unit)) / (2 * step) for unit in np.eye(len(x))])
 
 
+def point_of(model, W, sigma):
+    return {"W_axes__": model.rvs_to_transforms[model["W"]].forward(W), "sigma_log__": np.log(sigma)}
+
+
 def problem_of(panel, **options):
     return Problem.of(panel, Latent(**options))
 
@@ -39,7 +43,8 @@ def test_the_likelihood_is_scipys_row_by_row(request, data, noise):
 
     for overlap, expected in ((1, dense(1)), (None, 36 / 289 * dense(np.sqrt(444 / 433)))):
         model = bp.build_model(panel, noise=noise, overlap=overlap)
-        (found,) = model.compile_logp(model["changes"], sum=False)({"W": W, "sigma_log__": np.log(sigma)})
+        logp = model.compile_logp(model["changes"], sum=False, mode="FAST_COMPILE")
+        (found,) = logp(point_of(model, W, sigma))
         np.testing.assert_allclose(found, expected)
 
 
@@ -69,23 +74,24 @@ def test_the_fast_density_and_gradient_are_build_models(request, curves, data, o
     options = options | {"views": views.get(options.get("views"), ())}
     problem = problem_of(panel, **options)
     target, model = LatentTarget.of(problem), bp.build_model(panel, **options)
-    logp, size, k = model.compile_logp(), problem.size, problem.k
+    logp, size, k = model.compile_logp(jacobian=False, mode="FAST_COMPILE"), problem.size, problem.k
 
     def readable(position):
         """build_model's density, with the Jacobian worked out from W and the chart's definition."""
         (W,), (sigma,) = target.parameters(position[None])
-        point = {"W": W, "sigma_log__": np.log(sigma if problem.noise_count > 1 else sigma[0])}
+        point = point_of(model, W, sigma if problem.noise_count > 1 else sigma[0])
         if not isinstance(problem.prior, ARD):
             diagonal = np.diag(target.axes.T @ W)
-            return logp(point) + (size - np.arange(k)) @ np.log(diagonal)
+            return logp(point) + np.log(sigma).sum() + (size - np.arange(k)) @ np.log(diagonal)
         live = problem.evidence.supported(k)
         theta = target.coordinates(position)
         # A live column's variance is integrated out, so any value will do if its conditional density is removed.
-        variance = np.append(np.ones(live), np.exp(2 * theta[k * size : -1]))
+        variance = np.append(np.arange(live, 0, -1), np.exp(2 * theta[k * size : -1]))
         given = stats.invgamma(ARD_SHAPE + size / 2, scale=problem.w_scale**2 + (W[:, :live] ** 2).sum(axis=0) / 2)
-        point["ard_variance_log__"] = np.log(variance)
+        point["ard_variance_ordered__"] = np.log(-np.diff(variance, append=0))
         jacobian = (size - live) * np.linalg.slogdet((target.axes.T @ W)[:live, :live])[1]
-        return logp(point) - given.logpdf(1).sum() + size / 2 * np.log(variance).sum() + jacobian
+        jacobian += np.log(sigma).sum() + (size / 2 + 1) * np.log(variance[live:]).sum()
+        return logp(point) - given.logpdf(variance[:live]).sum() + jacobian
 
     positions = rng.normal(size=(4, target.density.size))
     offsets = [target.density(position)[0] - readable(position) for position in positions]
@@ -114,7 +120,7 @@ def test_the_bolt_on_density_is_scipys(student):
 
 def test_with_one_component_the_neutral_prior_is_a_half_cauchy_length(panel):
     problem = problem_of(panel, n_components=1, prior=Neutral(w_scale=2))
-    W, _ = prior_draws(problem, 4000, np.random.default_rng(0))
+    W = prior_draws(problem, 4000, np.random.default_rng(0))["W"]
     assert stats.kstest(np.linalg.norm(W[..., 0], axis=1), stats.halfcauchy(scale=2).cdf).pvalue > 0.01
 
 
@@ -134,7 +140,7 @@ def test_the_model_is_an_ordinary_pymc_model(curves, noise):
         np.testing.assert_allclose(simulated["changes"].var(("chain", "draw", "date")), variances, rtol=0.08)
         if noise == "isotropic":
             pm.Deterministic("total", (model["W"] ** 2).sum() + 4 * model["sigma"] ** 2)
-            own = pm.sample(500, chains=2, random_seed=1, progressbar=False, nuts={"adaptation": "low_rank"}).posterior
+            own = pm.sample(500, chains=2, random_seed=1, progressbar=False).posterior
             assert own["total"].median() == pytest.approx(fit.covariance().values.trace(0, 2, 3).mean(), rel=0.12)
             ours, theirs = bp.identify(own["W"]).median(("chain", "draw")), np.median(fit.draws("loadings"), axis=0)
             np.testing.assert_allclose(ours, theirs, atol=0.05)

@@ -59,9 +59,13 @@ def test_the_compiled_density_of_an_own_prior_is_build_models(ragged, prior, noi
 def test_value_at_risk_from_pm_sample_is_that_of_fit(panel, volatility, tmp_path):
     with bp.build_model(panel, volatility=volatility) as model:
         pm.Deterministic("total", (model["W"] ** 2).sum())
-        idata = pm.sample(chains=4, target_accept=0.9, random_seed=1, progressbar=False)
+        idata = pm.sample(chains=4, random_seed=1, progressbar=False)
+        pm.compute_log_likelihood(idata, progressbar=False)
     theirs, ours = bp.Fit.from_idata(idata, panel, random_seed=1), fit(panel, volatility=volatility)
     assert theirs.diagnose().ok and theirs.settings.volatility.name == volatility and "total" in theirs.idata.posterior
+    with pytest.warns(UserWarning, match="leaks"):
+        terms = theirs.add_log_likelihood().log_likelihood["changes"]
+    np.testing.assert_allclose(idata.log_likelihood["changes"], terms, atol=1e-8)
     for book in (bp.CashFlows({5: -100, 10: -100}), bp.KeyRates({2: 1, 5: -2, 10: 1})):
         found, expected = (bp.risk_model(result).value_at_risk(book).value_at_risk for result in (theirs, ours))
         assert found == pytest.approx(expected, rel=0.05)
@@ -113,3 +117,13 @@ def test_what_cannot_be_imported_is_refused(example_fit, draws, panel, curves):
             bp.Fit.from_idata(given, panel)
     with pytest.raises(ValueError, match="fitted to other changes"):
         bp.Fit.from_idata(example_fit.idata, bp.changes(curves, horizon="6M"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("prior", [bp.priors.Normal(), bp.priors.Smooth(), bp.priors.ARD()])
+def test_plain_pm_sample_converges_under_each_prior(panel, prior):
+    with bp.build_model(panel, prior=prior):
+        idata = pm.sample(chains=4, random_seed=1, progressbar=False)
+    theirs, ours = bp.Fit.from_idata(idata, panel), fit(panel, prior=prior)
+    assert theirs.diagnose().ok and idata.posterior["W"].dims == ("chain", "draw", *DIMS)
+    np.testing.assert_allclose(*(np.median(found.draws("eigenvalues"), axis=0) for found in (theirs, ours)), rtol=0.03)

@@ -22,11 +22,9 @@ def test_loadings_show_the_posterior_and_the_classical_lines(example_fit):
     np.testing.assert_allclose(classical.get_ydata(), 100 * pca.components[:, 1] * np.sqrt(pca.eigenvalues[1]))
 
 
-def test_the_covariance_plot_shows_the_difference(example_fit):
-    found = example_fit.compare()
-    np.testing.assert_allclose(
-        bp.plots.covariance(example_fit).axes[2].images[0].get_array(), found["mean"] - found["classical"]
-    )
+def test_the_covariance_plot_shows_where_a_lies(example_fit):
+    below = (example_fit.covariance() < example_fit.classical.covariance).mean(("chain", "draw"))
+    np.testing.assert_allclose(bp.plots.covariance(example_fit).axes[2].images[0].get_array(), 100 * below)
 
 
 def test_every_kind_of_fit_can_be_drawn(ragged, bolt_on):
