@@ -16,7 +16,7 @@ import bayespca as bp
 # The summary starts on the first line; extended summaries and "See Also" are optional.
 IGNORED = {"GL01", "ES01", "SA01"}
 RESULTS = [
-    "bayespca.posterior.fit.Fit",
+    "bayespca.fitting.result.Fit",
     "bayespca.risk.model.RiskModel",
     "bayespca.classical.pca.ClassicalPCA",
     "bayespca.classical.ppca.PPCA",

@@ -7,10 +7,10 @@ from bayespca._utils.display import Section, format_money, format_moves, rounded
 from bayespca.app.capital import Capital
 from bayespca.app.results import Figures
 from bayespca.curves.standard import RULES
+from bayespca.forecast.tail_check import tail_section
 from bayespca.model.models import Latent
 from bayespca.model.volatility import Conditional
 from bayespca.panel.horizon import horizon_years
-from bayespca.posterior.tail_check import tail_section
 from bayespca.risk.portfolios import KeyRates
 from bayespca.risk.stresses import implausible
 from bayespca.studies.sensitivity import verdict

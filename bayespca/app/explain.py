@@ -12,12 +12,12 @@ from bayespca._utils.progress import shows_progress
 from bayespca._utils.provenance import library_versions
 from bayespca.app.results import Figures
 from bayespca.app.spec import Spec, read_spec
+from bayespca.fitting.loading import load
+from bayespca.fitting.result import Fit
+from bayespca.fitting.steps import estimate
+from bayespca.forecast.forecast import Forecast
 from bayespca.panel.panel import Panel
 from bayespca.posterior.estimate import Estimate
-from bayespca.posterior.fit import Fit
-from bayespca.posterior.fitting import estimate
-from bayespca.posterior.forecast import Forecast
-from bayespca.posterior.loading import load
 from bayespca.risk.making import risk_model_of
 from bayespca.studies.change import AnalysisOfChange, Stage, walk
 

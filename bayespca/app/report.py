@@ -11,11 +11,11 @@ from bayespca.app import chapters as own
 from bayespca.app import summary
 from bayespca.app.results import Figures
 from bayespca.app.tables import provenance, result_tables
+from bayespca.fitting.result import Fit
+from bayespca.fitting.sections import description_section, judgement_sections, shown_residual
+from bayespca.forecast.tail_check import tail_section
 from bayespca.plots.risk import stress_curves
 from bayespca.posterior import compare
-from bayespca.posterior.fit import Fit
-from bayespca.posterior.sections import description_section, judgement_sections, shown_residual
-from bayespca.posterior.tail_check import tail_section
 from bayespca.report.folders import REPORT, staged
 from bayespca.report.pages import Chapters, Item, Picture, render, sections_in
 from bayespca.report.spreadsheets import write_csv, write_workbook

@@ -13,10 +13,10 @@ from bayespca._utils.display import Displayed
 from bayespca.app.capital import Capital, rules_in_force
 from bayespca.app.spec import Spec
 from bayespca.classical.axes import component_names
+from bayespca.fitting.result import Fit
 from bayespca.panel.base import Base
 from bayespca.panel.horizon import horizon_years
 from bayespca.posterior.across_curves import SHAPES
-from bayespca.posterior.fit import Fit
 from bayespca.risk.hedges import Hedge
 from bayespca.risk.model import RiskModel
 from bayespca.risk.stresses import component_stresses

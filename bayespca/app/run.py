@@ -19,10 +19,10 @@ from bayespca.app.capital import Capital
 from bayespca.app.results import Figures
 from bayespca.app.spec import Spec, SpecLike, read_spec
 from bayespca.app.spec_tables import Data
+from bayespca.fitting.steps import announced, estimate
 from bayespca.model.models import BoltOn
 from bayespca.panel.columns import about_curve
 from bayespca.panel.histories import Curves, by_name, tidied
-from bayespca.posterior.fitting import announced, estimate
 from bayespca.posterior.latent import Posterior
 from bayespca.reading.frames import within
 from bayespca.reading.read import example_curves

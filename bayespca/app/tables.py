@@ -8,8 +8,8 @@ from bayespca._utils.display import Section
 from bayespca._utils.intervals import STATISTICS, summarise
 from bayespca._utils.provenance import format_versions
 from bayespca.app.results import Figures
+from bayespca.fitting.sections import shown_residual
 from bayespca.posterior import across_curves, compare
-from bayespca.posterior.sections import shown_residual
 
 
 def provenance(results: Figures) -> list[Section]:

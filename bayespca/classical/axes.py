@@ -50,6 +50,25 @@ def principal_axes(covariance: Array, curves: Array | None = None) -> tuple[Arra
     return eigenvalues[::-1], signed(vectors[:, ::-1], curves)
 
 
+def mean_axes(W: Array, curves: Array | None = None) -> Array:
+    """The leading principal axes of the mean of W W' over draws (draw, N, k)."""
+    columns = W.mT.reshape(-1, W.shape[1])
+    return principal_axes(columns.T @ columns, curves)[1][:, : W.shape[2]]
+
+
+def principal_rotation(W: Array, reference: Array) -> Array:
+    """For each draw, the orthogonal R that makes the columns of W R orthogonal, descending and agree in sign with
+    the reference. These are the right singular vectors of W."""
+    rotation = np.linalg.eigh(W.mT @ W)[1][..., ::-1]
+    agreement = np.einsum("...ij,...ji->...i", reference.T @ W, rotation)
+    return rotation * np.where(agreement < 0, -1.0, 1.0)[..., None, :]
+
+
+def aligned(vectors: Array, reference: Array) -> Array:
+    """Columns, each signed to agree with the reference's."""
+    return vectors * np.where(np.einsum("...ij,ij->...j", vectors, reference) < 0, -1.0, 1.0)[..., None, :]
+
+
 def axes_of_rows(rows: Array, curves: Array | None = None) -> tuple[Array, Array]:
     """`principal_axes` of rows' rows. Forming that product would lose the small eigenvalues of fitted curves."""
     size = rows.shape[1]

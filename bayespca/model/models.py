@@ -1,4 +1,4 @@
-"""The latent, bolt-on and classical models, as settings with one interface. `posterior.fitting.estimate` fits any."""
+"""The latent, bolt-on and classical models, as settings with one interface. `fitting.steps.estimate` fits any."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace

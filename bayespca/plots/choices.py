@@ -14,6 +14,10 @@ from bayespca._utils.intervals import summarise
 from bayespca.classical.axes import principal_axes
 from bayespca.classical.moments import Moments
 from bayespca.classical.sparse import sparse_pca
+from bayespca.covariance.factored import Covariances
+from bayespca.fitting.result import Fit
+from bayespca.fitting.tracks import compare_tracks
+from bayespca.forecast.forecast import Forecast
 from bayespca.model.models import Latent
 from bayespca.model.prior_draws import prior_draws
 from bayespca.model.priors import Neutral, PriorLike, as_prior
@@ -21,10 +25,6 @@ from bayespca.model.problem import Problem
 from bayespca.panel.panel import PanelLike, as_panel
 from bayespca.plots import style
 from bayespca.plots.style import BLUE, CLASSICAL, DARK, GREEN, ORANGE
-from bayespca.posterior.covariances import Covariances
-from bayespca.posterior.fit import Fit
-from bayespca.posterior.forecast import Forecast
-from bayespca.posterior.tracks import compare_tracks
 
 
 def prior_predictive(

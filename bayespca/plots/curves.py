@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bayespca._utils.checks import CI_PROB
+from bayespca.fitting.result import Fit
 from bayespca.plots import style
-from bayespca.posterior.fit import Fit
 
 _MAX_NUMBERED, _MAX_WITH_INTERVALS = 15, 9
 

@@ -9,14 +9,13 @@ from matplotlib.figure import Figure
 from bayespca._utils.arrays import evenly_spaced
 from bayespca._utils.checks import CI_PROB
 from bayespca._utils.intervals import STATISTICS, summarise
-from bayespca.classical.axes import component_names
+from bayespca.classical.axes import aligned, component_names
+from bayespca.fitting.result import Fit
 from bayespca.panel import positions
 from bayespca.panel.columns import Maturities, named
 from bayespca.plots import style
 from bayespca.plots.style import BLUE, CLASSICAL, DARK, GREEN, ORANGE, PINK
 from bayespca.posterior import compare
-from bayespca.posterior.fit import Fit
-from bayespca.posterior.identification import aligned
 from bayespca.reading.frames import When
 
 _MAX_LABELLED = 12

@@ -1,1 +1,1 @@
-"""From draws to a result: identification, diagnostics, comparison and storage."""
+"""What follows from the draws: identification, diagnostics and the comparison with classical PCA."""

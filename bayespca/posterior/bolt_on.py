@@ -9,10 +9,10 @@ from bayespca._utils.arrays import Array
 from bayespca._utils.intervals import summarise
 from bayespca.classical.axes import axes_of_rows
 from bayespca.classical.pca import ClassicalPCA, classical_pca
+from bayespca.covariance.factored import Covariances
 from bayespca.model.models import BoltOn
 from bayespca.model.tails import NormalTails, StudentScores
 from bayespca.posterior import diagnostics
-from bayespca.posterior.covariances import Covariances
 from bayespca.posterior.estimate import RESIDUALS
 from bayespca.posterior.groups import Draws
 from bayespca.posterior.identification import on_fixed_axes

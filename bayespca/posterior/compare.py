@@ -13,9 +13,9 @@ from bayespca._utils.parallel import map_on_threads
 from bayespca.classical.axes import component_names
 from bayespca.classical.pca import PAIRWISE
 from bayespca.classical.ppca import maximum_likelihood
+from bayespca.covariance.factored import Covariances
 from bayespca.panel import positions as ps
 from bayespca.panel.panel import Panel
-from bayespca.posterior.covariances import Covariances
 from bayespca.posterior.estimate import Estimate
 
 COLUMNS = ["classical", *STATISTICS]

@@ -13,11 +13,11 @@ from bayespca._utils.display import Displayed, Section
 from bayespca._utils.findings import Finding, Severity, as_findings
 from bayespca._utils.spelling import option
 from bayespca.classical.axes import component_names
+from bayespca.covariance.factored import Covariances
 from bayespca.model.evidence import Evidence
 from bayespca.panel.completion import is_well_observed
 from bayespca.panel.panel import Panel
 from bayespca.posterior.convergence import STATISTICS, convergence
-from bayespca.posterior.covariances import Covariances
 from bayespca.posterior.identification import ties
 
 MAX_R_HAT = 1.01

@@ -14,12 +14,12 @@ from bayespca._utils.findings import Finding
 from bayespca.classical.axes import principal_axes
 from bayespca.classical.moments import Moments
 from bayespca.classical.pca import ClassicalPCA
+from bayespca.covariance.factored import Covariances
+from bayespca.forecast.forecast import Forecast
 from bayespca.model.models import Classical, Model
 from bayespca.model.scaling import Scaling
 from bayespca.model.tails import NormalTails
 from bayespca.panel.panel import Panel
-from bayespca.posterior.covariances import Covariances
-from bayespca.posterior.forecast import Forecast
 from bayespca.reading.frames import When
 
 RESIDUALS = ("observed", "model")

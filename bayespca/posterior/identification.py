@@ -9,29 +9,10 @@ from numpy.typing import ArrayLike
 from bayespca._utils.arrays import Array, sum_of_squares
 from bayespca._utils.checks import warn
 from bayespca._utils.findings import Finding, as_findings
-from bayespca.classical.axes import component_names, principal_axes
-from bayespca.posterior.covariances import Covariances
+from bayespca.classical.axes import aligned, component_names, mean_axes, principal_rotation
+from bayespca.covariance.factored import Covariances
 
 _TIE_DEGREES = 20
-
-
-def principal_rotation(W: Array, reference: Array) -> Array:
-    """For each draw, the orthogonal R that makes the columns of W R orthogonal, descending and agree in sign with
-    the reference. These are the right singular vectors of W."""
-    rotation = np.linalg.eigh(W.mT @ W)[1][..., ::-1]
-    agreement = np.einsum("...ij,...ji->...i", reference.T @ W, rotation)
-    return rotation * np.where(agreement < 0, -1.0, 1.0)[..., None, :]
-
-
-def aligned(vectors: Array, reference: Array) -> Array:
-    """Columns, each signed to agree with the reference's."""
-    return vectors * np.where(np.einsum("...ij,ij->...j", vectors, reference) < 0, -1.0, 1.0)[..., None, :]
-
-
-def mean_axes(W: Array, curves: Array | None = None) -> Array:
-    """The leading principal axes of the mean of W W' over draws (draw, N, k)."""
-    columns = W.mT.reshape(-1, W.shape[1])
-    return principal_axes(columns.T @ columns, curves)[1][:, : W.shape[2]]
 
 
 def random_rotations(count: int, k: int, rng: np.random.Generator) -> Array:

@@ -11,7 +11,13 @@ import xarray as xr
 from bayespca._utils.arrays import Array, evenly_spaced
 from bayespca._utils.checks import CI_PROB, check_choice
 from bayespca._utils.findings import Finding
+from bayespca.classical.axes import aligned
 from bayespca.classical.pca import ClassicalPCA, classical_pca
+from bayespca.covariance.densities import normal_log_densities
+from bayespca.covariance.factored import Covariances
+from bayespca.covariance.held_views import figures_of, holding_views, viewed_pairs
+from bayespca.covariance.residual import with_observed_residual
+from bayespca.forecast import judgement
 from bayespca.model.evidence import Evidence, noise_edge
 from bayespca.model.models import Bayesian, Latent
 from bayespca.model.prior_draws import log_prior, prior_draws
@@ -21,13 +27,10 @@ from bayespca.model.scaling import Scaling
 from bayespca.model.views import History, conflicts
 from bayespca.panel.completion import is_well_observed
 from bayespca.panel.panel import Panel
-from bayespca.posterior import diagnostics, judgement, rows
-from bayespca.posterior.covariances import Covariances
+from bayespca.posterior import diagnostics, rows
 from bayespca.posterior.estimate import RESIDUALS, Estimate
 from bayespca.posterior.groups import Draws, identified_first
-from bayespca.posterior.held_views import figures_of, holding_views, viewed_pairs
-from bayespca.posterior.identification import aligned, identified
-from bayespca.posterior.residual import with_observed_residual
+from bayespca.posterior.identification import identified
 
 _WITHOUT_VIEWS = {"model": ("figures", "own_entries"), "observed": ("observed_figures", "observed_entries")}
 
@@ -187,7 +190,7 @@ class Posterior(Estimate):
         terms, draws = log_prior(self._problem, self.groups["posterior"]), self.own
         for number, view in enumerate(self.scaling.views, 1):
             if isinstance(view, History):
-                densities = rows.normal_log_densities(draws, view.rows_beside(self.rows))
+                densities = normal_log_densities(draws, view.rows_beside(self.rows))
                 terms[f"view_{number}"] = view.rows(self.rows) * densities.mean(axis=1)
             else:
                 constraint = view.constraint(self.rows, self.scaling.tails)
@@ -207,4 +210,4 @@ class Posterior(Estimate):
         return rows.expected_signal(self._scoring(), self.rows.values)
 
     def row_log_densities(self, values: Array) -> Array:
-        return rows.normal_log_densities(self.own, values)
+        return normal_log_densities(self.own, values)

@@ -6,15 +6,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayespca.classical.axes import principal_axes
+from bayespca.classical.axes import aligned, principal_axes
+from bayespca.covariance.factored import Covariances
 from bayespca.model.models import PER_CURVE
 from bayespca.model.tails import NormalTails
 from bayespca.panel.columns import Curve
 from bayespca.posterior import diagnostics, rows
-from bayespca.posterior.covariances import Covariances
 from bayespca.posterior.estimate import RESIDUALS
 from bayespca.posterior.groups import posterior_group
-from bayespca.posterior.identification import aligned
 from bayespca.posterior.latent import Posterior
 
 

@@ -1,25 +1,13 @@
-"""What the draws say about single rows: their scores, their missing entries and their density."""
-
-from collections.abc import Iterator
+"""What the draws say about single rows: their scores and their missing entries."""
 
 import numpy as np
 
-from bayespca._utils.arrays import Array, blocks, sum_of_squares
+from bayespca._utils.arrays import Array
 from bayespca._utils.intervals import STATISTICS, summarise
-from bayespca.classical.ppca import score_gain
-from bayespca.panel.gaps import patterns
-from bayespca.posterior.covariances import Covariances
+from bayespca.covariance.densities import given_rows
+from bayespca.covariance.factored import Covariances
 
 MAX_DRAWS = 1_000
-
-
-def _given_rows(draws: Covariances, values: Array, width: int) -> Iterator[tuple[Array, Array, Array, Array]]:
-    """Batches of rows with one pattern of gaps: their positions, the pattern, and the scores' mean and covariance."""
-    noise = np.broadcast_to(draws.noise, (len(draws), draws.size))
-    for observed, group in patterns(values):
-        gain, spread = score_gain(draws.loadings[:, observed], noise[:, observed])
-        for rows in (group[block] for block in blocks(len(group), 2 * len(draws) * width)):
-            yield rows, observed, values[np.ix_(rows, observed)] @ gain, spread
 
 
 def _draw_scores(mean: Array, spread: Array, rng: np.random.Generator) -> Array:
@@ -29,7 +17,7 @@ def _draw_scores(mean: Array, spread: Array, rng: np.random.Generator) -> Array:
 def score_summaries(draws: Covariances, values: Array, ci_prob: float, rng: np.random.Generator) -> Array:
     """`STATISTICS` of each row's latent scores, (row, k, 4), in the rotation of the loadings given."""
     found = np.empty((len(values), draws.k, len(STATISTICS)))
-    for rows, _, mean, spread in _given_rows(draws, values, draws.k):
+    for rows, _, mean, spread in given_rows(draws, values, draws.k):
         found[rows] = summarise(_draw_scores(mean, spread, rng), ci_prob)
         found[rows, :, 0] = mean.mean(axis=0)
     return found
@@ -38,35 +26,6 @@ def score_summaries(draws: Covariances, values: Array, ci_prob: float, rng: np.r
 def expected_signal(draws: Covariances, values: Array) -> Array:
     """The posterior mean of W z for each row."""
     signal = np.empty(values.shape)
-    for rows, _, mean, _ in _given_rows(draws, values, draws.k):
+    for rows, _, mean, _ in given_rows(draws, values, draws.k):
         signal[rows] = np.tensordot(mean, draws.loadings, axes=([0, 2], [0, 2])) / len(draws)
     return signal
-
-
-def normal_log_densities(draws: Covariances, values: Array) -> Array:
-    """The Normal log density (draw, row) of each row's observed entries; minus infinity if a draw is singular."""
-    if draws.shapes is not None:
-        return _dense_log_densities(draws, values)
-    return np.vstack([_row_log_densities(draws[block], values) for block in blocks(len(draws), 4 * values.size)])
-
-
-def _row_log_densities(draws: Covariances, values: Array) -> Array:
-    found = np.empty((len(draws), len(values)))
-    noise = np.broadcast_to(draws.noise, (len(draws), draws.size))
-    for rows, observed, mean, spread in _given_rows(draws, values, draws.size):
-        residual = (values[np.ix_(rows, observed)] - mean @ draws.loadings[:, observed].mT) / noise[:, None, observed]
-        log_det = np.log(2 * np.pi * noise[:, observed] ** 2).sum(axis=1) - np.linalg.slogdet(spread)[1]
-        found[:, rows] = -(log_det[:, None] + sum_of_squares(residual) + sum_of_squares(mean)) / 2
-    return found
-
-
-def _dense_log_densities(draws: Covariances, values: Array) -> Array:
-    found = np.full((len(draws), len(values)), -np.inf)
-    for observed, rows in patterns(values):
-        for index in range(len(draws)):
-            variances, axes = np.linalg.eigh(draws[index : index + 1].dense(observed)[0])
-            if variances[0] < 1e-13 * variances[-1]:
-                return np.full(found.shape, -np.inf)
-            distances = (values[np.ix_(rows, observed)] @ axes) ** 2 @ (1 / variances)
-            found[index, rows] = -(np.log(2 * np.pi * variances).sum() + distances) / 2
-    return found

@@ -10,13 +10,13 @@ from bayespca._utils.checks import check_choice
 from bayespca._utils.display import Displayed, Section
 from bayespca._utils.intervals import STATISTICS, summarise, summary_with_reference
 from bayespca.classical.pca import classical_pca
+from bayespca.covariance.factored import Covariances
 from bayespca.curves.discount import Conventions
+from bayespca.forecast.forecast import Forecast
 from bayespca.model.models import Classical
 from bayespca.panel.base import Base
 from bayespca.panel.columns import Curve
-from bayespca.posterior.covariances import Covariances
 from bayespca.posterior.estimate import ClassicalEstimate, Estimate
-from bayespca.posterior.forecast import Forecast
 from bayespca.risk.portfolios import CashFlows, KeyRates, Leg, Portfolio, Sum
 
 _COLUMNS = ["classical", *STATISTICS]

@@ -11,10 +11,10 @@ from bayespca._utils.checks import check_choice, check_number, format_list, reso
 from bayespca._utils.findings import DiagnosticsWarning
 from bayespca._utils.progress import shows_progress
 from bayespca.classical.pca import ClassicalPCA
+from bayespca.fitting.result import Fit, as_estimate
 from bayespca.model.scaling import ConditionalScaling
 from bayespca.panel.panel import Panel
 from bayespca.posterior.estimate import RESIDUALS, Estimate
-from bayespca.posterior.fit import Fit, as_estimate
 from bayespca.reading.frames import When
 from bayespca.reading.labels import snap_to_month
 from bayespca.risk.model import RiskModel

@@ -17,12 +17,12 @@ from bayespca._utils.display import Displayed, Section
 from bayespca._utils.parallel import one_blas_thread
 from bayespca._utils.progress import shows_progress
 from bayespca.curves.extrapolation import Extrapolation
+from bayespca.forecast.forecast import Forecast
+from bayespca.forecast.tail_check import loss_tail_check
 from bayespca.panel.base import BaseLike
 from bayespca.panel.columns import Maturities
 from bayespca.panel.panel import Panel
 from bayespca.posterior.estimate import Estimate
-from bayespca.posterior.forecast import Forecast
-from bayespca.posterior.tail_check import loss_tail_check
 from bayespca.risk.hedges import Hedge, hedge
 from bayespca.risk.moves import Moves, losses_under
 from bayespca.risk.portfolios import Portfolio, Schedule, as_portfolio

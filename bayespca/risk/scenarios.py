@@ -13,10 +13,10 @@ from bayespca._utils.checks import check_integer, format_list, warn
 from bayespca.classical.axes import component_names
 from bayespca.curves.discount import Conventions, DiscountCurve
 from bayespca.curves.extrapolation import Extrapolation
+from bayespca.forecast.forecast import MAX_SCENARIOS, Batch, Forecast
 from bayespca.panel.base import Base, BaseCurve
 from bayespca.panel.columns import Curve, about_curve, as_years, named
 from bayespca.panel.histories import for_each
-from bayespca.posterior.forecast import MAX_SCENARIOS, Batch, Forecast
 from bayespca.reading.frames import numeric
 from bayespca.reading.labels import format_maturity
 from bayespca.reading.small_tables import read_drivers

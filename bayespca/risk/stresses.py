@@ -11,11 +11,11 @@ from bayespca._utils.checks import format_list
 from bayespca._utils.findings import Finding, Severity
 from bayespca._utils.intervals import summarise
 from bayespca.classical.axes import component_names
+from bayespca.covariance.factored import Covariances
+from bayespca.forecast.forecast import Forecast
 from bayespca.panel.base import Base
 from bayespca.panel.panel import Panel
-from bayespca.posterior.covariances import Covariances
 from bayespca.posterior.estimate import Estimate
-from bayespca.posterior.forecast import Forecast
 
 STATISTICS = ["classical", "predictive", "lower", "upper"]
 

@@ -10,8 +10,8 @@ from bayespca._utils.arrays import Array, check_memory, evenly_spaced
 from bayespca._utils.checks import check_integer, check_level
 from bayespca._utils.intervals import interval_probabilities
 from bayespca._utils.parallel import one_blas_thread
+from bayespca.forecast.forecast import MAX_SCENARIOS, Batch, Forecast
 from bayespca.panel.base import Base
-from bayespca.posterior.forecast import MAX_SCENARIOS, Batch, Forecast
 from bayespca.risk.books import Book
 from bayespca.risk.portfolios import Portfolio
 

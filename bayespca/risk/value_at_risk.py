@@ -10,8 +10,8 @@ from bayespca._utils.arrays import Array
 from bayespca._utils.display import Displayed, Section, rounded
 from bayespca._utils.findings import Finding, Severity
 from bayespca.classical.axes import component_names
+from bayespca.forecast.forecast import Batch
 from bayespca.panel.base import Base
-from bayespca.posterior.forecast import Batch
 from bayespca.risk.by_curve import COLUMNS, by_curve
 from bayespca.risk.tail import Revaluation, Tail
 

@@ -8,11 +8,11 @@ import pandas as pd
 
 from bayespca._utils.arrays import Array
 from bayespca._utils.parallel import task_seed
+from bayespca.fitting.steps import estimate
+from bayespca.forecast.forecast import Forecast
 from bayespca.model.models import Model
 from bayespca.panel.base import Base
 from bayespca.panel.changes import ChangeOptions
-from bayespca.posterior.fitting import estimate
-from bayespca.posterior.forecast import Forecast
 from bayespca.risk.books import Book
 from bayespca.risk.portfolios import Portfolio
 

@@ -14,8 +14,8 @@ from bayespca._utils.arrays import Array
 from bayespca._utils.display import Displayed, Section, rounded
 from bayespca._utils.findings import serious
 from bayespca._utils.progress import shows_progress
+from bayespca.forecast.forecast import Forecast
 from bayespca.panel.base import Base
-from bayespca.posterior.forecast import Forecast
 from bayespca.report.folders import REPORT, staged
 from bayespca.report.pages import Chapters, Picture, render
 from bayespca.report.spreadsheets import write_csv

@@ -13,12 +13,12 @@ from bayespca._utils.intervals import standard_error_of_mean
 from bayespca._utils.parallel import in_order, task_seed
 from bayespca._utils.progress import shows_progress
 from bayespca.classical.pca import ClassicalPCA
+from bayespca.fitting.result import Fit, model_of
+from bayespca.fitting.steps import estimate
 from bayespca.model.models import Latent, Model
 from bayespca.panel.columns import Maturities
 from bayespca.panel.overlap import variance_inflation
 from bayespca.panel.panel import Panel
-from bayespca.posterior.fit import Fit, model_of
-from bayespca.posterior.fitting import estimate
 from bayespca.posterior.rows import MAX_DRAWS
 
 

@@ -13,6 +13,7 @@ from bayespca._utils.checks import CI_PROB, check_choice, format_list
 from bayespca._utils.findings import Finding, Severity
 from bayespca._utils.parallel import in_order
 from bayespca._utils.progress import shows_progress
+from bayespca.fitting.steps import estimate
 from bayespca.model.models import TRACKS, Model
 from bayespca.model.scaling import ConditionalScaling
 from bayespca.model.volatility import Conditional
@@ -23,7 +24,6 @@ from bayespca.panel.histories import Curves
 from bayespca.panel.panel import Panel
 from bayespca.panel.transforms import Transform
 from bayespca.posterior.estimate import Estimate
-from bayespca.posterior.fitting import estimate
 from bayespca.risk.making import RiskOptions, risk_model_of
 from bayespca.risk.portfolios import Portfolio, Schedule, as_portfolio
 from bayespca.risk.stresses import maturity_stresses

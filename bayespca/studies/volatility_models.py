@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bayespca._utils.findings import Finding, Severity
+from bayespca.fitting.steps import estimate
 from bayespca.model.volatility import Conditional, Constant
 from bayespca.panel.base import Base
-from bayespca.posterior.fitting import estimate
 from bayespca.posterior.latent import Posterior
 from bayespca.risk.making import RiskOptions, risk_model_of
 

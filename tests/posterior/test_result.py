@@ -14,8 +14,8 @@ from truth import MATURITIES, factor_covariance, fit, random_walk, rows_with, sm
 
 import bayespca as bp
 from bayespca._utils.intervals import standard_error_of_mean, summarise
+from bayespca.covariance.factored import Covariances
 from bayespca.posterior.convergence import convergence
-from bayespca.posterior.covariances import Covariances
 from bayespca.posterior.diagnostics import diagnose_scores
 from bayespca.studies.held_out import purged
 

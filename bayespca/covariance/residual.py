@@ -7,15 +7,14 @@ import numpy as np
 
 from bayespca._utils.arrays import Array, blocks
 from bayespca._utils.parallel import map_on_threads
-from bayespca.classical.axes import principal_axes
+from bayespca.classical.axes import mean_axes, principal_axes
 from bayespca.classical.ppca import maximum_likelihood
+from bayespca.covariance.factored import Covariances
 from bayespca.model.evidence import weighted_sources
 from bayespca.model.views import History
 from bayespca.panel.completion import is_well_observed
 from bayespca.panel.gaps import joint_moments
 from bayespca.panel.panel import Panel
-from bayespca.posterior.covariances import Covariances
-from bayespca.posterior.identification import mean_axes
 
 _FREE_AXES_PER_CURVE = 4
 

@@ -11,11 +11,11 @@ from scipy.special import ndtr
 from bayespca._utils.arrays import Array
 from bayespca._utils.findings import Finding, Severity
 from bayespca._utils.intervals import interval_probabilities, summarise
+from bayespca.forecast.forecast import Forecast
 from bayespca.model.scaling import Scaling
 from bayespca.model.tails import NormalTails
 from bayespca.model.views import Figure, History, View, Volatility
 from bayespca.panel.panel import Panel
-from bayespca.posterior.forecast import Forecast
 from bayespca.reading.frames import When
 
 _CONTRADICTED_BELOW = 0.05

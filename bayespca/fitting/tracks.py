@@ -7,11 +7,11 @@ from bayespca._utils.arrays import evenly_spaced
 from bayespca._utils.checks import CI_PROB
 from bayespca._utils.progress import shows_progress
 from bayespca.classical.axes import component_names
+from bayespca.fitting.result import Fit
 from bayespca.model.models import BoltOn, Latent
 from bayespca.panel import positions as ps
 from bayespca.posterior.compare import COLUMNS, component_summaries, position_table
 from bayespca.posterior.estimate import Estimate
-from bayespca.posterior.fit import Fit
 
 
 @shows_progress("Comparing the tracks")

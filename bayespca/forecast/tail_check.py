@@ -8,8 +8,8 @@ from bayespca._utils.checks import format_list
 from bayespca._utils.display import Section
 from bayespca._utils.findings import Finding, Severity
 from bayespca._utils.intervals import summarise
+from bayespca.forecast.forecast import Forecast
 from bayespca.panel import positions as ps
-from bayespca.posterior.forecast import Forecast
 
 _HISTORIES, _MIN_ROWS = 400, 3
 

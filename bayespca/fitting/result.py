@@ -16,20 +16,21 @@ from bayespca._utils.findings import announce
 from bayespca._utils.intervals import STATISTICS, summarise
 from bayespca._utils.parallel import map_on_threads
 from bayespca._utils.progress import shows_progress
-from bayespca.classical.axes import component_names
+from bayespca.classical.axes import component_names, principal_rotation
 from bayespca.classical.pca import ClassicalPCA
+from bayespca.fitting import storage, workflow
+from bayespca.fitting.imported import imported
+from bayespca.fitting.sections import fit_sections
+from bayespca.forecast import judgement
+from bayespca.forecast.tail_check import tail_check
 from bayespca.model.models import Classical, Model
 from bayespca.model.volatility import Conditional
 from bayespca.panel.columns import Maturities, as_years
 from bayespca.panel.panel import Panel, PanelLike, as_panel
-from bayespca.posterior import across_curves, compare, diagnostics, judgement, storage, workflow
+from bayespca.posterior import across_curves, compare, diagnostics
 from bayespca.posterior.estimate import ClassicalEstimate, Estimate
-from bayespca.posterior.identification import principal_rotation
-from bayespca.posterior.imported import imported
 from bayespca.posterior.latent import Posterior
 from bayespca.posterior.own_curve import CurvePosterior
-from bayespca.posterior.sections import fit_sections
-from bayespca.posterior.tail_check import tail_check
 from bayespca.reading.frames import When
 
 

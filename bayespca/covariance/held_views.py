@@ -11,10 +11,10 @@ from dataclasses import replace
 import numpy as np
 
 from bayespca._utils.arrays import Array
+from bayespca.covariance.factored import Covariances
 from bayespca.model.views import Constraint
 from bayespca.panel.completion import is_well_observed
 from bayespca.panel.panel import Panel
-from bayespca.posterior.covariances import Covariances
 
 type Pair = tuple[int, int]
 

@@ -10,11 +10,11 @@ from scipy.special import logsumexp
 
 from bayespca._utils.arrays import Array, evenly_spaced, sum_of_squares
 from bayespca._utils.parallel import map_on_threads
+from bayespca.covariance.densities import normal_log_densities
+from bayespca.covariance.factored import Covariances
+from bayespca.forecast.mixtures import NormalMixture
 from bayespca.model.tails import NormalTails
 from bayespca.panel.panel import Panel
-from bayespca.posterior.covariances import Covariances
-from bayespca.posterior.mixtures import NormalMixture
-from bayespca.posterior.rows import normal_log_densities
 
 MAX_SCENARIOS = 10_000_000
 

@@ -13,6 +13,8 @@ import xarray as xr
 from bayespca._utils.findings import Finding, Severity
 from bayespca._utils.progress import shows_progress
 from bayespca.curves.types import CurveType
+from bayespca.fitting import storage
+from bayespca.fitting.result import Fit
 from bayespca.model import priors, views
 from bayespca.model.models import TRACKS, BoltOn, Latent, Model
 from bayespca.model.volatility import Conditional, Constant
@@ -20,9 +22,7 @@ from bayespca.panel.columns import Curve
 from bayespca.panel.levels import Levels
 from bayespca.panel.panel import Panel
 from bayespca.panel.transforms import Transform
-from bayespca.posterior import storage
 from bayespca.posterior.bolt_on import BoltOnPosterior
-from bayespca.posterior.fit import Fit
 from bayespca.posterior.latent import Posterior
 
 _CLASSES: dict[str, Callable[..., Any]] = {

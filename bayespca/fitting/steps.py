@@ -13,6 +13,8 @@ from bayespca.classical.axes import principal_axes
 from bayespca.classical.moments import Moments, check_components
 from bayespca.classical.pca import ClassicalPCA, classical_pca
 from bayespca.classical.rivals import ewma_covariance, rolling_covariance
+from bayespca.fitting.result import Fit
+from bayespca.fitting.samplers import LatentSampler, OwnPriorSampler, Sampler, ScoreSampler
 from bayespca.model.models import EWMA, Bayesian, BoltOn, Classical, Latent, Model, Rolling
 from bayespca.model.priors import Neutral, PriorLike, Scores, as_prior
 from bayespca.model.problem import Problem
@@ -22,10 +24,8 @@ from bayespca.panel.panel import Panel, PanelLike, as_panel
 from bayespca.posterior.bolt_on import BoltOnPosterior
 from bayespca.posterior.diagnostics import MIN_ESS
 from bayespca.posterior.estimate import ClassicalEstimate, Estimate
-from bayespca.posterior.fit import Fit
 from bayespca.posterior.groups import Groups, arviz_groups
 from bayespca.posterior.latent import Posterior
-from bayespca.posterior.samplers import LatentSampler, OwnPriorSampler, Sampler, ScoreSampler
 from bayespca.sampling.runs import NotFinite, Run
 
 

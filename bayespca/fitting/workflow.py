@@ -7,8 +7,8 @@ import xarray as xr
 
 from bayespca._utils.arrays import Array, check_memory, evenly_spaced, sum_of_squares
 from bayespca._utils.checks import warn
+from bayespca.forecast.forecast import Forecast
 from bayespca.panel.gaps import patterns
-from bayespca.posterior.forecast import Forecast
 from bayespca.posterior.groups import Groups, posterior_group
 from bayespca.posterior.latent import Posterior
 
