@@ -13,10 +13,10 @@ from .curves.extrapolation import ForwardConvergence as ForwardConvergence
 from .curves.extrapolation import SmithWilson as SmithWilson
 from .curves.standard import standard_shocks as standard_shocks
 from .curves.zero import to_zero as to_zero
+from .fitting.fits import fit as fit
+from .fitting.fits import fit_bolt_on as fit_bolt_on
 from .fitting.loading import load as load
 from .fitting.result import Fit as Fit
-from .fitting.steps import fit as fit
-from .fitting.steps import fit_bolt_on as fit_bolt_on
 from .fitting.tracks import compare_tracks as compare_tracks
 from .model.pymc_model import build_model as build_model
 from .model.volatility import Conditional as Conditional

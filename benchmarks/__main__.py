@@ -15,7 +15,7 @@ NAMES = (
     "scale",
     "coverage",
     "convergence",
-    "gaps",
+    "covariance",
     "conditional",
     "curves",
     "league",

@@ -75,14 +75,14 @@ def latent(problem):
             )
         else:
             root = pt.linalg.cholesky(W @ W.T + sigma**2 * np.eye(size))
-            distance = pt.trace(pt.linalg.cho_solve((root, True), panel.second_moment))
+            distance = pt.trace(pt.linalg.cho_solve((root, True), panel.second_moment(K)))
             pm.Potential("changes", -panel.effective_rows * (pt.log(pt.diag(root)).sum() + distance / 2))
     return model
 
 
 def joint(problem):
     """Several curves under the default prior. W is triangular in the eigenbasis of S: a free W is 100 times slower."""
-    size, k, S = problem.size, problem.k, problem.panel.second_moment
+    size, k, S = problem.size, problem.k, problem.panel.second_moment(problem.k)
     below, diagonal = np.tril_indices(size, -1, k), np.arange(k)
     with pm.Model() as model:
         logs = pm.Flat("diagonal", shape=k, initval=np.log(problem.evidence.eigenvalues[:k]) / 2)
@@ -98,7 +98,7 @@ def joint(problem):
 def bolt_on(panel, scores, student):
     scores = scores * np.sqrt(len(scores) / panel.divisor)
     with pm.Model() as model:
-        sd = pm.HalfCauchy("score_sd", np.sqrt(np.diag(panel.second_moment).mean()), shape=K)
+        sd = pm.HalfCauchy("score_sd", np.sqrt(np.diag(panel.second_moment(K)).mean()), shape=K)
         law = pm.Normal.dist(0, sd)
         if student:
             df = pm.Deterministic("df", 2 + pm.Gamma("excess", 2, 0.1, shape=K))

@@ -82,7 +82,7 @@ class Capital:
             hedge,
             value_at_risk(risk, portfolio + hedge),
             with_ranks(pd.concat(named, names=["source"])) if named else None,
-            with_ranks(worst_periods(risk.panel, valuer, _WORST_PERIODS)),
+            with_ranks(worst_periods(risk.panel, portfolio, base, _WORST_PERIODS)),
             tails,
             notes,
         )

@@ -135,7 +135,7 @@ def portfolio_sections(name: str, results: Figures) -> list[Section]:
         sections.append(Section("Named moves, ranked under the model", lines, table))
     replay = _ranked(capital.replay, capital, results).rename_axis("period ending")
     if "has_gaps" in capital.replay:
-        replay["changes"] = np.where(capital.replay["has_gaps"], "partly inferred", "all observed")
+        replay["changes"] = np.where(capital.replay["has_gaps"], "partly from neighbours", "all observed")
     sections.append(
         Section(
             "History's worst separate periods",

@@ -70,9 +70,7 @@ class Figures(Displayed):
             for curve in columns.curves:
                 own = self.fit.curve(str(curve.name)).estimate
                 forecast = own.forecast(state=self.spec.risk.state)
-                found = component_stresses(
-                    forecast, own, "observed", own.panel.base(self.start), self.spec.risk.level, CI_PROB
-                )
+                found = component_stresses(forecast, own, own.panel.base(self.start), self.spec.risk.level, CI_PROB)
                 moves[:, : found.shape[1], curve.span] = found[..., 1]
         names = component_names(moves.shape[1])
         if not columns.is_joint or self.risk.forecast.tails.is_common:
@@ -115,6 +113,6 @@ class Figures(Displayed):
             "first_change_ends": dates[seen.argmax(axis=0)],
             "last_change_ends": dates[::-1][seen[::-1].argmax(axis=0)],
             "years": (rows - 1) / panel.rows_per_year + horizon_years(str(panel.horizon)),
-            "independent_rows": rows * panel.effective_rows / len(seen),
+            "independent_rows": panel.independent_rows(rows),
         }
         return pd.DataFrame(figures, panel.columns.index)

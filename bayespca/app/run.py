@@ -19,7 +19,8 @@ from bayespca.app.capital import Capital
 from bayespca.app.results import Figures
 from bayespca.app.spec import Spec, SpecLike, read_spec
 from bayespca.app.spec_tables import Data
-from bayespca.fitting.steps import announced, estimate
+from bayespca.fitting.fits import announced
+from bayespca.fitting.steps import estimate
 from bayespca.model.models import BoltOn
 from bayespca.panel.columns import about_curve
 from bayespca.panel.histories import Curves, by_name, tidied

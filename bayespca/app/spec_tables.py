@@ -122,6 +122,7 @@ class Conditional(Table):
     decay: float | None = None
     power: float | None = None
     df: float | None = None
+    shared_state: bool | None = None
 
 
 class Prior(Table):

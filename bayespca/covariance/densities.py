@@ -21,7 +21,7 @@ def given_rows(draws: Covariances, values: Array, width: int) -> Iterator[tuple[
 
 def normal_log_densities(draws: Covariances, values: Array) -> Array:
     """The Normal log density (draw, row) of each row's observed entries; minus infinity if a draw is singular."""
-    if draws.shapes is not None:
+    if draws.rest is not None:
         return _dense_log_densities(draws, values)
     return np.vstack([_row_log_densities(draws[block], values) for block in blocks(len(draws), 4 * values.size)])
 

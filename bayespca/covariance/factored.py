@@ -1,6 +1,5 @@
 """Draws of a covariance, held as factors so that nothing N x N is formed unless it is asked for."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -17,22 +16,22 @@ _MAX_STEPS = 20
 
 @dataclass(frozen=True)
 class Covariances:
-    """For each draw, the covariance of x = loadings z + noise * (shape e), for uncorrelated z and e of variance 1.
+    """For each draw, the covariance of x = loadings z + shape u + noise * (rest e), for standard Normal z, u and e.
 
     Attributes
     ----------
     loadings : (draw, N, columns)
         The first k columns are the components; any others belong to the residual.
-    noise : (draw, 1), or (draw, N) if there are no `shapes`
-    shapes : (shape, N, r), or None for the identity
-        With gaps there is one for each completion of the panel, and otherwise one for all draws.
-    which : (draw,)
-        Each draw's shape, if there are several.
+    noise : (draw, 1), or (draw, N) if there is no `rest`
+    rest : (N, q), or None for the identity
+    shapes : (shape, N, r), optional
+        The part of the residual whose shape is uncertain. `which` (draw,) has each draw's.
     """
 
     loadings: Array
     k: int
     noise: Array
+    rest: Array | None = None
     shapes: Array | None = None
     which: Array | None = None
 
@@ -40,40 +39,26 @@ class Covariances:
         return len(self.loadings)
 
     def __getitem__(self, draws: Array | slice) -> "Covariances":
-        which = None if self.which is None else self.which[draws]
-        return replace(self, loadings=self.loadings[draws], noise=self.noise[draws], which=which)
+        found = replace(self, loadings=self.loadings[draws], noise=self.noise[draws])
+        if self.shapes is None or self.which is None:
+            return found
+        shapes, which = _in_use(self.shapes, self.which[draws])
+        return replace(found, shapes=shapes, which=which)
 
     @property
     def size(self) -> int:
         return self.loadings.shape[1]
 
-    @property
-    def residual_size(self) -> int:
-        return self.size if self.shapes is None else self.shapes.shape[2]
-
-    def of_each_draw(self, by_shape: Array) -> Array:
-        """Something worked out for each shape, in a form that broadcasts against the draws."""
-        return by_shape if self.which is None else by_shape[self.which]
-
-    def by_shape(self, draws: Array | slice = slice(None)) -> Iterator[tuple[Array, Array | slice]]:
-        """Each shape, with the positions among some draws of those that have it."""
-        assert self.shapes is not None
-        if self.which is None:
-            yield self.shapes[0], slice(None)
-            return
-        order = np.argsort(which := self.which[draws], kind="stable")
-        used, starts = np.unique(which[order], return_index=True)
-        for number, positions in zip(used, np.split(order, starts[1:]), strict=True):
-            yield self.shapes[number], positions
-
     def block(self, columns: slice, k: int) -> "Covariances":
-        """Some columns' part of each matrix, of which `leading` gives k components."""
+        """Some columns' part of each matrix, turned so that the first k loadings are close to its own components."""
+        loadings, shapes, rest = self.loadings[:, columns], self.shapes, self.rest
+        if shapes is not None:
+            largest, shapes = np.split(_largest_first(shapes[:, columns]), [k], axis=2)
+            loadings = np.concatenate([loadings, largest[self.which]], axis=2)
+        loadings = _largest_first(loadings)
+        loadings = np.pad(loadings, ((0, 0), (0, 0), (0, max(k - loadings.shape[2], 0))))
         noise = self.noise[:, columns] if self.noise.shape[1] > 1 else self.noise
-        shapes = None
-        if self.shapes is not None:
-            # A root with no more columns than it needs.
-            shapes = np.linalg.qr(self.shapes[:, columns].mT, mode="r").mT
-        return Covariances(self.loadings[:, columns], k, noise, shapes, self.which)
+        return Covariances(loadings, k, noise, None if rest is None else rest[columns], shapes, self.which)
 
     def thinned(self, maximum: int) -> "Covariances":
         return self[evenly_spaced(len(self), maximum)]
@@ -85,13 +70,13 @@ class Covariances:
         residual = self._residual_variances(weights) + sum_of_squares(exposures[..., self.k :])
         return exposures[..., : self.k], residual
 
-    def _residual_variances(self, weights: Array | None) -> Array:
-        if self.shapes is not None:
-            return self.noise**2 * self.of_each_draw(
-                sum_of_squares(self.shapes if weights is None else weights @ self.shapes)
-            )
-        variances = np.broadcast_to(self.noise**2, (len(self), self.size))
-        return variances if weights is None else variances @ weights.T**2
+    def _residual_variances(self, weights: Array | csr_array | None) -> Array:
+        if self.rest is not None:
+            variances = self.noise**2 * sum_of_squares(self.rest if weights is None else weights @ self.rest)
+        else:
+            variances = np.broadcast_to(self.noise**2, (len(self), self.size))
+            variances = variances if weights is None else variances @ weights.T**2
+        return variances if self.shapes is None else variances + _variances(self.shapes, weights)[self.which]
 
     @cached_property
     def _volatilities(self) -> Array:
@@ -103,50 +88,41 @@ class Covariances:
         """The standard deviation (draw, position) of positions, or of each maturity."""
         if weights is None:
             return self._volatilities
-        if len(weights) > _DENSE_UP_TO and np.count_nonzero(weights) * _DENSE_UP_TO < weights.size:
-            # The many spreads and butterflies of a wide panel have a few legs each.
-            sparse = csr_array(weights)
-            variances = sum(map_on_threads(lambda column: (sparse @ column) ** 2, list(self.loadings.T)))
-            return np.sqrt(np.transpose(variances) + self._residual_variances(weights))
-        cells = max(len(weights), 1) * self.loadings.shape[2]
-        signal = [sum_of_squares(weights @ self.loadings[block]) for block in blocks(len(self), cells)]
-        return np.sqrt(np.concatenate(signal) + self._residual_variances(weights))
+        # The many spreads and butterflies of a wide panel have a few legs each.
+        is_sparse = len(weights) > _DENSE_UP_TO and np.count_nonzero(weights) * _DENSE_UP_TO < weights.size
+        legs = csr_array(weights) if is_sparse else weights
+        return np.sqrt(_variances(self.loadings, legs) + self._residual_variances(legs))
 
     def dense(self, columns: Array | list[int] | slice = slice(None)) -> Array:
         """The matrices (draw, N, N), or their part for some columns."""
         loadings = self.loadings[:, columns]
         matrices = loadings @ loadings.mT
-        if self.shapes is None:
+        if self.rest is None:
             diagonal = np.arange(loadings.shape[1])
             matrices[:, diagonal, diagonal] += np.broadcast_to(self.noise, (len(self), self.size))[:, columns] ** 2
             return matrices
-        for shape, positions in self.by_shape():
-            residual, draws = shape[columns] @ shape[columns].T, np.arange(len(self))[positions]
-            for block in blocks(len(draws), residual.size):
-                matrices[draws[block]] += self.noise[draws[block], :, None] ** 2 * residual
+        rest = self.rest[columns] @ self.rest[columns].T
+        for block in blocks(len(self), rest.size):
+            part = self[block]
+            matrices[block] += part.noise[:, :, None] ** 2 * rest
+            if part.shapes is not None:
+                matrices[block] += (part.shapes[:, columns] @ part.shapes[:, columns].mT)[part.which]
         return matrices
-
-    def mean(self) -> Array:
-        """The posterior mean of the matrix."""
-        columns = self.loadings.mT.reshape(-1, self.size)
-        if self.shapes is None:
-            residual = (self.noise**2).sum(axis=0) * np.eye(self.size)
-        else:
-            residual = np.zeros((self.size, self.size))
-            for shape, draws in self.by_shape():
-                residual += (self.noise[draws] ** 2).sum() * shape @ shape.T
-        return (columns.T @ columns + residual) / len(self)
 
     def times(self, vectors: Array) -> Array:
         """C v for each draw, with vectors (N, q) or (draw, N, q)."""
         result = self.loadings @ (self.loadings.mT @ vectors)
-        if self.shapes is None:
+        if self.rest is None:
             return result + self.noise[:, :, None] ** 2 * vectors
-        for shape, draws in self.by_shape():
-            rows = np.ascontiguousarray(vectors.T if vectors.ndim == 2 else vectors[draws].mT)
-            residual = (rows.reshape(-1, self.size) @ shape @ shape.T).reshape(rows.shape).mT
-            result[draws] += self.noise[draws, :, None] ** 2 * residual
-        return result
+        rows = np.ascontiguousarray(vectors.mT)
+        result += (
+            self.noise[:, :, None] ** 2 * (rows.reshape(-1, self.size) @ self.rest @ self.rest.T).reshape(rows.shape).mT
+        )
+        if self.shapes is None or self.which is None:
+            return result
+        if vectors.ndim == 2:
+            return result + (self.shapes @ (self.shapes.mT @ vectors))[self.which]
+        return result + _each_times(_each_times(rows, self.shapes, self.which), self.shapes.mT, self.which).mT
 
     def leading(self) -> tuple[Array, Array]:
         """The k largest eigenvalues (draw, k) and their unit eigenvectors (draw, N, k), with arbitrary signs."""
@@ -157,7 +133,7 @@ class Covariances:
     def _leading(self) -> tuple[Array, Array]:
         k = self.k
         if self.size > _DENSE_UP_TO:
-            is_diagonal = self.shapes is None and self.loadings.shape[2] == k
+            is_diagonal = self.rest is None and self.loadings.shape[2] == k
             if found := (is_diagonal and self._above_the_noise()) or self._by_subspace_iteration():
                 return found
         values, vectors = np.empty((len(self), k)), np.empty((len(self), self.size, k))
@@ -197,18 +173,55 @@ class Covariances:
         errors = sum_of_squares((images @ turn - vectors * values[:, None]).mT)
         return values, vectors, images, bool((errors < (1e-5 * values) ** 2).all())
 
-    def combine(self, draws: Array, z: Array, e: Array, on_residual: Array | float = 1.0) -> Array:
-        """The changes (row, N) that z and e give under each of some draws. `e` is overwritten."""
-        e *= self.noise[draws] * on_residual
-        changes = e
-        if self.shapes is not None:
-            changes = np.empty((len(draws), self.size))
-            for shape, positions in self.by_shape(draws):
-                changes[positions] = e[positions] @ shape.T
-        for block in blocks(len(draws), 20 * self.loadings[0].size):
+    def simulate(
+        self, draws: Array, rng: np.random.Generator, scores: Array | None = None, on_residual: Array | float = 1.0
+    ) -> Array:
+        """One change (row, N) from each of some draws, with any given scores (row, k) and factors on the residual."""
+        z = on_residual * rng.standard_normal((len(draws), self.loadings.shape[2] - self.k))
+        z = z if scores is None else np.hstack([scores, z])
+        changes = rng.standard_normal((len(draws), self.size if self.rest is None else self.rest.shape[1]))
+        changes *= self.noise[draws] * on_residual
+        if self.rest is not None:
+            changes = changes @ self.rest.T
+        if self.shapes is not None and self.which is not None:
+            u = on_residual * rng.standard_normal((len(draws), self.shapes.shape[2]))
+            changes += _each_times(u[:, None], self.shapes.mT, self.which[draws])[:, 0]
+        for block in blocks(len(draws), 20 * self.loadings[0].size) if z.size else ():
             changes[block] += np.matvec(self.loadings[draws[block]], z[block])
         return changes
 
     @property
     def typical_noise(self) -> Array:
         return np.median(self.noise, axis=0) * np.ones(self.size)
+
+
+def _largest_first(roots: Array) -> Array:
+    """The same matrices' roots, with orthogonal columns in descending order and no more of them than rows."""
+    return roots @ np.linalg.eigh(roots.mT @ roots)[1][..., ::-1][..., : roots.shape[1]]
+
+
+def _variances(roots: Array, weights: Array | csr_array | None) -> Array:
+    """Of positions, under each of some roots: (root, position)."""
+    if weights is None:
+        return sum_of_squares(roots)
+    if isinstance(weights, csr_array):
+        return np.transpose(sum(map_on_threads(lambda column: (weights @ column) ** 2, list(roots.T))))
+    cells = max(len(weights) * roots.shape[2], 1)
+    return np.concatenate([sum_of_squares(weights @ roots[block]) for block in blocks(len(roots), cells)])
+
+
+def _in_use(matrices: Array, which: Array) -> tuple[Array, Array]:
+    used, positions = np.unique(which, return_inverse=True)
+    return (matrices[used], positions) if 2 * len(used) < len(matrices) else (matrices, which)
+
+
+def _each_times(rows: Array, matrices: Array, which: Array) -> Array:
+    """rows[i] @ matrices[which[i]] for every i, with one product for each matrix."""
+    matrices, which = _in_use(matrices, which)
+    order = np.argsort(which, kind="stable")
+    places = np.empty(len(which), int)
+    places[order] = np.arange(len(which)) - np.searchsorted(which[order], which[order])
+    grouped = np.zeros((len(matrices), places.max() + 1, *rows.shape[1:]))
+    grouped[which, places] = rows
+    products = grouped.reshape(len(matrices), grouped.shape[1] * rows.shape[1], rows.shape[2]) @ matrices
+    return products.reshape(*grouped.shape[:3], matrices.shape[2])[which, places]

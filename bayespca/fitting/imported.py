@@ -1,6 +1,7 @@
 """Draws from a sampler of the user's, as a posterior of ours."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,20 +10,31 @@ import xarray as xr
 
 from bayespca._utils.arrays import Array
 from bayespca._utils.checks import format_list
+from bayespca.fitting.steps import draws_without_views
 from bayespca.model.evidence import Evidence
 from bayespca.model.models import Latent
 from bayespca.model.noise import NOISES
 from bayespca.model.priors import Own
 from bayespca.model.scaling import Scaling
+from bayespca.model.views import View
 from bayespca.model.volatility import Conditional, Constant, VolatilityModel, as_volatility
 from bayespca.panel.columns import Columns
 from bayespca.panel.panel import Panel
 from bayespca.posterior.groups import posterior_group, root_group
 from bayespca.posterior.identification import identified
-from bayespca.posterior.latent import Posterior
+from bayespca.posterior.latent import BEFORE_VIEWS, DATA_ALONE, Posterior
+
+_MAX_ROWS_RATIO = 3
 
 
-def imported(idata: Any, panel: Panel, volatility: str | Conditional | None, random_seed: int | None) -> Posterior:
+def imported(
+    idata: Any,
+    panel: Panel,
+    volatility: str | Conditional | None,
+    overlap: float | None,
+    views: Sequence[View],
+    random_seed: int | None,
+) -> Posterior:
     """See `Fit.from_idata`."""
     if isinstance(idata, xr.DataTree) and idata.data_vars:
         # The posterior group alone.
@@ -39,11 +51,22 @@ def imported(idata: Any, panel: Panel, volatility: str | Conditional | None, ran
         )
     W, sigma = _loadings(theirs["W"], panel.columns), _noise(theirs["sigma"], panel.columns)
     chains, draws, _, k = W.shape
-    options: dict[str, Any] = {"chains": chains, "draws": draws, "random_seed": random_seed, "n_components": k}
+    options: dict[str, Any] = {
+        "chains": chains,
+        "draws": draws,
+        "random_seed": random_seed,
+        "n_components": k,
+        "views": views,
+    }
     settings = Latent(prior=Own(name="your own"), noise="isotropic" if sigma.shape[2] == 1 else "diagonal", **options)
+    record = _group(idata, "constant_data") or xr.Dataset()
+    panel = _with_their_overlap(panel, overlap, record)
     settings, scaling = _matching(settings, panel, volatility, _fitted_rows(idata))
-    evidence = Evidence.of(scaling.rows, k)
+    _check_views(scaling, record)
+    evidence = Evidence.of(scaling.rows, k, scaling.histories)
     found = identified(W.reshape(chains * draws, -1, k), sigma.reshape(chains * draws, -1), evidence.axes[:, :k])
+    if overlap is None and "row_weight" not in record and not views:
+        _check_spread(found["eigenvalues"], panel)
     ours = posterior_group(found, chains, {"sigma": NOISES[settings.noise].dims(panel.columns)}, panel.columns)
     others = {name: values.variable for name, values in theirs.data_vars.items() if name not in ours}
     try:
@@ -60,7 +83,9 @@ def imported(idata: Any, panel: Panel, volatility: str | Conditional | None, ran
         "posterior": posterior,
         "sample_stats": _statistics(_group(idata, "sample_stats"), ours),
     }
-    return Posterior(groups, panel, settings, scaling, evidence)
+    # Draws from `fit` bring those that it made without the views.
+    known = {name: group for name in (DATA_ALONE, BEFORE_VIEWS) if views and (group := _group(idata, name))}
+    return Posterior(groups | (known or draws_without_views(settings, panel)), panel, settings, scaling, evidence)
 
 
 def _group(idata: Any, name: str) -> xr.Dataset | None:
@@ -74,6 +99,40 @@ def _fitted_rows(idata: Any) -> Array | None:
         if (group := _group(idata, name)) is not None and "changes" in group:
             return group["changes"].values
     return None
+
+
+def _with_their_overlap(panel: Panel, overlap: float | None, record: xr.Dataset) -> Panel:
+    panel = panel.with_overlap(overlap)
+    if "row_weight" not in record:
+        return panel
+    weight = record["row_weight"].item()
+    # The overlap h for which a row's weight is 3h / (2h^2 + 1).
+    implied = round(float(3 + np.sqrt(max(9 - 8 * weight**2, 0))) / (4 * weight), 9)
+    others = [] if overlap is not None else [replace(panel, given_overlap=given) for given in (None, implied)]
+    for candidate in (panel, *others):
+        if np.isclose(candidate.effective_rows, weight * len(panel.values), rtol=1e-6):
+            return candidate
+    raise ValueError(
+        f"These draws were made with overlap={implied:.4g}. Pass the panel and the overlap that the model had."
+    )
+
+
+def _check_spread(eigenvalues: Array, panel: Panel) -> None:
+    """Draws without a record still show what their rows were worth: a log eigenvalue's variance is about 2 / m."""
+    if (rows := 2 / np.log(eigenvalues).var(axis=0).max()) > _MAX_ROWS_RATIO * panel.effective_rows:
+        raise ValueError(
+            f"These draws are as sure as {rows:.0f} independent rows would make them, but the panel is worth "
+            f"{panel.effective_rows:.0f}. Pass the overlap that your model had: 1 if it took rows as independent."
+        )
+
+
+def _check_views(scaling: Scaling, record: xr.Dataset) -> None:
+    if "row_weight" not in record:
+        return
+    theirs, ours = np.asarray(record.get("views", [])), scaling.record().get("views", np.empty(0))
+    if theirs.shape != ours.shape or not np.allclose(theirs, ours):
+        made = "other views" if len(theirs) and len(ours) else "views" if len(theirs) else "no views"
+        raise ValueError(f"These draws were made with {made}. Pass the same views=[...] that the model had.")
 
 
 def _in_order(draws: xr.DataArray, dim: Any, columns: Columns) -> xr.DataArray:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import is_dataclass
+from dataclasses import is_dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from bayespca._utils.progress import shows_progress
 from bayespca.curves.types import CurveType
 from bayespca.fitting import storage
 from bayespca.fitting.result import Fit
+from bayespca.fitting.steps import draws_without_views
 from bayespca.model import priors, views
 from bayespca.model.models import TRACKS, BoltOn, Latent, Model
 from bayespca.model.volatility import Conditional, Constant
@@ -70,8 +71,12 @@ def load(path: str | os.PathLike[str]) -> Fit:
     else:
         record = storage.take_record(tree, _CLASSES)
     groups = {node.path.lstrip("/") or "/": node.to_dataset(inherit=False) for node in tree.subtree}
-    result = BoltOnPosterior if isinstance(record["settings"], BoltOn) else Posterior
-    return Fit(result(groups, record["panel"], record["settings"]))
+    panel, settings = record["panel"], record["settings"]
+    if version < 3 and panel.columns.is_joint and isinstance(settings.volatility, Conditional):
+        settings = replace(settings, volatility=replace(settings.volatility, shared_state=False))
+    if version < 3 and settings.views:
+        groups |= draws_without_views(settings, panel)
+    return Fit((BoltOnPosterior if isinstance(settings, BoltOn) else Posterior)(groups, panel, settings))
 
 
 def _model_of_format_1(track: str, **options: Any) -> Model:

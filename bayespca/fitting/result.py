@@ -24,10 +24,11 @@ from bayespca.fitting.sections import fit_sections
 from bayespca.forecast import judgement
 from bayespca.forecast.tail_check import tail_check
 from bayespca.model.models import Classical, Model
+from bayespca.model.views import View
 from bayespca.model.volatility import Conditional
 from bayespca.panel.columns import Maturities, as_years
 from bayespca.panel.panel import Panel, PanelLike, as_panel
-from bayespca.posterior import across_curves, compare, diagnostics
+from bayespca.posterior import across_curves, compare, diagnostics, rows
 from bayespca.posterior.estimate import ClassicalEstimate, Estimate
 from bayespca.posterior.latent import Posterior
 from bayespca.posterior.own_curve import CurvePosterior
@@ -68,6 +69,7 @@ class Fit(Displayed):
         *,
         volatility: str | Conditional | None = None,
         overlap: float | None = None,
+        views: Sequence[View] = (),
         random_seed: int | None = None,
     ) -> "Fit":
         """Make a fit from draws of your own, such as those of `pm.sample` on a model from `build_model`.
@@ -84,7 +86,9 @@ class Fit(Displayed):
         volatility : {"constant", "conditional"} or Conditional, optional
             As given to `build_model`. By default whichever of the two made the draws' observed data, or else constant.
         overlap : float, optional
-            As given to `build_model`.
+            As given to `build_model`. By default the one that the draws record, or else the panel's own.
+        views : sequence of views, optional
+            As given to `build_model`. Draws that were made with views are refused without them.
         random_seed : int, optional
             Of the observed residual and the scenarios.
 
@@ -103,8 +107,8 @@ class Fit(Displayed):
         """
         if isinstance(idata, Panel):
             raise ValueError("from_idata takes the draws first, and then the panel.")
-        posterior = imported(idata, as_panel(panel, overlap), volatility, random_seed)
-        announce(posterior.failures)
+        posterior = imported(idata, as_panel(panel), volatility, overlap, views, random_seed)
+        announce([*posterior.failures, *posterior.contradictions])
         return cls(posterior)
 
     @cached_property
@@ -114,9 +118,9 @@ class Fit(Displayed):
         `posterior` has the identified `eigenvalues`, `sigma`, `loadings` and `components`, and then `W` in an arbitrary
         rotation. `posterior_predictive` has up to 50 simulated panels, with independent rows.
         """
-        simulated = workflow.simulated_panels(self.estimate.forecast("model"), self.estimate.rng("predictive"))
-        groups = self.estimate.groups
-        return xr.DataTree.from_dict(groups | {"posterior_predictive": simulated} | groups)
+        simulated = workflow.simulated_panels(self.estimate, self.estimate.rng("predictive"))
+        groups, record = self.estimate.groups, workflow.constant_data(self.estimate)
+        return xr.DataTree.from_dict(groups | {"posterior_predictive": simulated, "constant_data": record} | groups)
 
     @property
     def versions(self) -> dict[str, str]:
@@ -463,7 +467,7 @@ class Fit(Displayed):
 
     @shows_progress("Completing the gaps")
     def missing(self, *, ci_prob: float = CI_PROB) -> pd.DataFrame:
-        """Infer each missing change, from the completions of the panel that risk figures rest on.
+        """Infer each missing change from the rest of its row: the model's own posterior predictive.
 
         Parameters
         ----------
@@ -484,12 +488,9 @@ class Fit(Displayed):
         >>> len(bp.fit(bp.changes(curves, maturities="all"), random_seed=1).missing())
         36
         """
-        panel, scaling = self.estimate.rows, self.estimate.scaling
+        panel, draws = self.panel, self.estimate.scoring()
         gap_rows, gap_columns = np.nonzero(np.isnan(panel.values))
-        found = np.empty((0, len(STATISTICS)))
-        if panel.has_gaps:
-            completed = (scaling.unscaled(batch + panel.mean.values) for batch in panel.completions())
-            found = summarise(np.concatenate([batch[:, gap_rows, gap_columns] for batch in completed]), ci_prob)
+        found = rows.missing_summaries(draws, self.estimate.scaling, ci_prob, self.estimate.rng("missing"))
         cells = panel.columns.index[gap_columns].to_frame(index=False)
         cells.insert(0, "date", panel.data["date"].values[gap_rows])
         return pd.DataFrame(found, pd.MultiIndex.from_frame(cells), STATISTICS)

@@ -3,160 +3,26 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import singledispatch
-from typing import Any
 
 from bayespca._utils.arrays import Array, check_memory
-from bayespca._utils.findings import announce
 from bayespca._utils.parallel import one_blas_thread, task_seed
-from bayespca._utils.progress import progress, shows_progress
+from bayespca._utils.progress import progress
 from bayespca.classical.axes import principal_axes
 from bayespca.classical.moments import Moments, check_components
 from bayespca.classical.pca import ClassicalPCA, classical_pca
 from bayespca.classical.rivals import ewma_covariance, rolling_covariance
-from bayespca.fitting.result import Fit
 from bayespca.fitting.samplers import LatentSampler, OwnPriorSampler, Sampler, ScoreSampler
 from bayespca.model.models import EWMA, Bayesian, BoltOn, Classical, Latent, Model, Rolling
-from bayespca.model.priors import Neutral, PriorLike, Scores, as_prior
+from bayespca.model.priors import Neutral, Own
 from bayespca.model.problem import Problem
-from bayespca.model.views import View
-from bayespca.model.volatility import Conditional
-from bayespca.panel.panel import Panel, PanelLike, as_panel
+from bayespca.model.views import History, View
+from bayespca.panel.panel import Panel
 from bayespca.posterior.bolt_on import BoltOnPosterior
 from bayespca.posterior.diagnostics import MIN_ESS
 from bayespca.posterior.estimate import ClassicalEstimate, Estimate
 from bayespca.posterior.groups import Groups, arviz_groups
-from bayespca.posterior.latent import Posterior
+from bayespca.posterior.latent import BEFORE_VIEWS, DATA_ALONE, Posterior
 from bayespca.sampling.runs import NotFinite, Run
-
-
-@shows_progress("Fitting")
-def fit(
-    panel: PanelLike,
-    *,
-    n_components: int | None = None,
-    prior: PriorLike = Neutral(),
-    noise: str = "isotropic",
-    volatility: str | Conditional = "constant",
-    overlap: float | None = None,
-    views: Sequence[View] = (),
-    draws: int = 1000,
-    chains: int = 4,
-    random_seed: int | None = None,
-    progressbar: bool = True,
-) -> Fit:
-    """Sample the latent model, in which rows are Normal(0, W W' + sigma^2 I), and identify the draws.
-
-    The sampler is NUTS, or a Gibbs sampler where the last component is weak or NUTS does not converge. A fit that
-    fails `diagnose()` warns.
-
-    Parameters
-    ----------
-    panel : Panel, pandas.DataFrame, xarray.DataArray or numpy.ndarray
-        From `changes`, with or without gaps; or a matrix of changes, rows by maturities, which is demeaned.
-        For views and the Smooth prior, label its columns by maturity and give it in percentage points.
-    n_components : int, optional
-        The number of columns of W. By default 3. For several curves it is two more than their number,
-        and at most a third of the independent rows.
-    prior : prior or callable, default Neutral()
-        One of `bp.priors`, or a function without arguments that creates the PyMC variables `W`, with dims
-        ("maturity", "component"), and `sigma`.
-    noise : {"isotropic", "diagonal"}, default "isotropic"
-        One sigma, or one for each maturity (factor analysis).
-    volatility : {"constant", "conditional"} or Conditional, default "constant"
-        "conditional" scales each change by the level of yields and their recent volatility. Results are then as of the
-        latest date, and forecasts are skewed and fat-tailed. `Conditional` sets its constants.
-    overlap : float, optional
-        The horizon divided by the sampling interval: 12 for annual changes observed monthly, 1 for independent rows.
-        By default it comes from a panel's dates, or is estimated from a matrix.
-    views : sequence of views, optional
-        Judgement, from `bp.views`.
-    draws : int, default 1000
-        The number of draws in each chain.
-    chains : int, default 4
-        The number of chains.
-    random_seed : int, optional
-        Repeats a fit exactly. By default a new one, which is recorded in `fit.settings`.
-    progressbar : bool, default True
-        Whether to show progress, in a terminal or a notebook, once the work has taken a second.
-
-    Returns
-    -------
-    Fit
-        The posterior, with its diagnostics and its comparison with classical PCA.
-
-    Examples
-    --------
-    >>> import bayespca as bp
-    >>> fit = bp.fit(bp.changes(bp.example_curves()), random_seed=1)
-    >>> fit.diagnose().ok
-    True
-    """
-    options: dict[str, Any] = {"draws": draws, "chains": chains, "random_seed": random_seed, "volatility": volatility}
-    model = Latent(n_components=n_components, prior=as_prior(prior), noise=noise, views=views, **options)
-    return announced(_sample_latent(model, as_panel(panel, overlap)))
-
-
-@shows_progress("Fitting")
-def fit_bolt_on(
-    panel: PanelLike,
-    *,
-    n_components: int | None = None,
-    scores: str = "normal",
-    prior: Scores = Scores(),
-    volatility: str | Conditional = "constant",
-    overlap: float | None = None,
-    draws: int = 1000,
-    chains: int = 4,
-    random_seed: int | None = None,
-    progressbar: bool = True,
-) -> Fit:
-    """Hold the classical components and residual fixed, and infer only the law of each component's scores.
-
-    Parameters
-    ----------
-    panel : Panel, pandas.DataFrame, xarray.DataArray or numpy.ndarray
-        As for `fit`, but without gaps.
-    n_components : int, optional
-        The number of classical components whose scores are modelled. By default 3. For several curves it is two more
-        than their number, and at most a third of the independent rows.
-    scores : {"normal", "student_t"}, default "normal"
-        The law of the scores. A Student-t has a finite variance.
-    prior : Scores, default Scores()
-        From `bp.priors`.
-    volatility : {"constant", "conditional"} or Conditional, default "constant"
-        As for `fit`. The components are then those of the rescaled changes. Student-t scores replace its own tails.
-    overlap : float, optional
-        As for `fit`.
-    draws : int, default 1000
-        The number of draws in each chain.
-    chains : int, default 4
-        The number of chains.
-    random_seed : int, optional
-        Repeats a fit exactly. By default a new one, which is recorded in `fit.settings`.
-    progressbar : bool, default True
-        Whether to show progress, in a terminal or a notebook, once the work has taken a second.
-
-    Returns
-    -------
-    Fit
-        Its posterior has `score_sd`, and `df` for Student-t scores, in place of `W` and `sigma`.
-
-    Examples
-    --------
-    >>> import bayespca as bp
-    >>> fit = bp.fit_bolt_on(bp.changes(bp.example_curves()), scores="student_t", random_seed=1)
-    >>> fit.draws("df").shape
-    (4000, 3)
-    """
-    options: dict[str, Any] = {"draws": draws, "chains": chains, "random_seed": random_seed, "volatility": volatility}
-    model = BoltOn(n_components=n_components, scores=scores, prior=prior, **options)
-    return announced(_sample_bolt_on(model, as_panel(panel, overlap)))
-
-
-def announced(posterior: Posterior) -> Fit:
-    """The fit, after warning of its failures and of any view that the data contradict."""
-    announce([*posterior.failures, *posterior.contradictions])
-    return Fit(posterior)
 
 
 @singledispatch
@@ -194,16 +60,28 @@ def _sample_latent(model: Latent, panel: Panel) -> Posterior:
     _check_size(model, panel)
     with one_blas_thread():
         problem = Problem.of(panel, model)
-        sampler, extra = LatentSampler(problem) if model.prior.kernel else OwnPriorSampler(problem), {}
-        if model.views:
-            alone = _sample_latent(replace(model, views=()), panel)
-            extra["without_views"] = alone.as_baseline_for(problem.scaling)
+        sampler = LatentSampler(problem) if model.prior.kernel else OwnPriorSampler(problem)
+        extra = draws_without_views(model, panel)
         return _sample_until_converged(
             sampler,
             model,
             panel,
             lambda groups: Posterior(groups | extra, panel, model, problem.scaling, problem.evidence),
         )
+
+
+def draws_without_views(model: Latent, panel: Panel) -> Groups:
+    """Risk starts from these, so that it applies each view once. The default prior stands in for an unknown one."""
+    stands_in = isinstance(model.prior, Own) and model.prior.function is None
+    histories = tuple(view for view in model.views if isinstance(view, History))
+    wanted: dict[str, Sequence[View]] = {DATA_ALONE: ()} if model.views else {}
+    if 0 < len(histories) < len(model.views):
+        wanted[BEFORE_VIEWS] = histories
+    groups = {}
+    for name, views in wanted.items():
+        refit = _sample_latent(replace(model, views=views, prior=Neutral() if stands_in else model.prior), panel)
+        groups[name] = refit.groups["posterior"][["loadings", "sigma"]].assign_attrs(stands_in=int(stands_in))
+    return groups
 
 
 @estimate.register

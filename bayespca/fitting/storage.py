@@ -16,7 +16,7 @@ import xarray as xr
 from bayespca._utils.files import atomic_write
 from bayespca._utils.findings import Finding
 
-FORMAT = 2
+FORMAT = 3
 
 _DATA = "data"
 _SEAL = b"bayespca sha256:"

@@ -15,9 +15,16 @@ from bayespca.posterior.latent import Posterior
 _PREDICTIVE_CELLS = 1_000_000
 
 
-def simulated_panels(forecast: Forecast, rng: np.random.Generator) -> xr.Dataset:
+def constant_data(fit: Posterior) -> xr.Dataset:
+    """As `pm.sample` gives it for `build_model`."""
+    return xr.Dataset(
+        {name: ([f"{name}_dim_0"][: values.ndim], values) for name, values in fit.scaling.record().items()}
+    )
+
+
+def simulated_panels(fit: Posterior, rng: np.random.Generator) -> xr.Dataset:
     """Up to 50 panels with independent rows and the real one's gaps, each from one draw."""
-    data = forecast.panel.data
+    forecast, data = fit.forecast_from(fit.model_covariance), fit.rows.data
     draws = evenly_spaced(len(forecast.covariances), int(np.clip(_PREDICTIVE_CELLS // data.size, 4, 50)))
     changes, _ = forecast.draw_changes(np.repeat(draws, len(data)), rng)
     simulated = data.expand_dims(chain=[0], draw=np.arange(len(draws)))
@@ -40,9 +47,11 @@ def likelihood_groups(fit: Posterior) -> Groups:
 
     return {
         "log_likelihood": by_row(terms),
-        "posterior_predictive": by_row(_simulated_averages(fit.forecast("model"), fit.rng("averages"))),
+        "posterior_predictive": by_row(
+            _simulated_averages(fit.forecast_from(fit.model_covariance), fit.rng("averages"))
+        ),
         "observed_data": panel.data.mean(panel.columns.dim).to_dataset(),
-        "constant_data": panel.data.to_dataset(),
+        "constant_data": constant_data(fit).assign(changes=panel.data),
     }
 
 
@@ -71,7 +80,7 @@ def prior_groups(fit: Posterior) -> Groups:
     }
     return {
         "prior": prior,
-        "prior_predictive": simulated_panels(before_the_data.forecast("model"), fit.rng("prior predictive")),
+        "prior_predictive": simulated_panels(before_the_data, fit.rng("prior predictive")),
         "log_prior": xr.Dataset(terms, {dim: posterior[dim] for dim in ("chain", "draw")}),
     }
 

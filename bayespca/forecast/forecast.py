@@ -1,6 +1,6 @@
 """The law of the next change of the curve, which every risk figure and score is read from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -12,8 +12,10 @@ from bayespca._utils.arrays import Array, evenly_spaced, sum_of_squares
 from bayespca._utils.parallel import map_on_threads
 from bayespca.covariance.densities import normal_log_densities
 from bayespca.covariance.factored import Covariances
+from bayespca.covariance.views import conditioned
 from bayespca.forecast.mixtures import NormalMixture
 from bayespca.model.tails import NormalTails
+from bayespca.model.views import Conditions, Constraint, Figure, conflicts
 from bayespca.panel.panel import Panel
 
 MAX_SCENARIOS = 10_000_000
@@ -21,6 +23,23 @@ MAX_SCENARIOS = 10_000_000
 _BATCH = 5_000
 _MIXTURE_TERMS = 40_000
 _MAX_JOINT_STATES = 100
+
+
+class HeldViews:
+    """Views on figures, and the `draws` to condition on them. `before` are draws that were made without them."""
+
+    def __init__(self, figures: Sequence[Figure], draws: Covariances, before: Covariances) -> None:
+        self.figures, self._draws, self._before = figures, draws, before
+        self._found: dict[tuple[Constraint, ...], Covariances] = {}
+
+    def under(self, conditions: Conditions) -> Covariances:
+        constraints = tuple(view.constraint(conditions) for view in self.figures)
+        if (found := self._found.get(constraints)) is None:
+            conflicts(self.figures, constraints)
+            found = conditioned(self._draws, self._before, constraints, ~np.isnan(conditions.panel.values))
+            # The draws are large, so only the last few are kept.
+            self._found = dict([*self._found.items(), (constraints, found)][-3:])
+        return found
 
 
 class Batch(NamedTuple):
@@ -36,7 +55,8 @@ class Batch(NamedTuple):
 @dataclass(frozen=True)
 class Forecast:
     """A change is `mean` plus a draw with one of the `covariances`, each as likely as any other, and these `tails`.
-    Each curve's part is then multiplied by its entry in one of the equally likely `states` (state, curve).
+    Each curve's part is then multiplied by its entry in one of the equally likely `states` (state, curve). Any `views`
+    hold on the latest curve, until `on` gives another.
 
     `quantile`, `cdf` and `logpdf` are of linear positions in the changes less their mean. `weights` is (position, N),
     or None for each column alone.
@@ -50,6 +70,18 @@ class Forecast:
     seed: int = 0
     # Standard Normals (scenario, component) that take the place of the first components' own.
     drivers: Array | None = None
+    views: HeldViews | None = None
+
+    def conditions(self, base: Array) -> Conditions:
+        def quantiles(levels: Array, column: int) -> Array:
+            curve = self.panel.columns.curve_numbers[column] if self.states.shape[1] > 1 else 0
+            return self._state_factor.quantiles(levels)[:, curve]
+
+        return Conditions(self.panel, base, quantiles)
+
+    def on(self, base: Array) -> "Forecast":
+        """With its views holding on this base curve, in its own state and tails."""
+        return self if self.views is None else replace(self, covariances=self.views.under(self.conditions(base)))
 
     def thinned(self, maximum: int) -> "Forecast":
         kept = evenly_spaced(len(self.covariances), maximum)
@@ -61,15 +93,12 @@ class Forecast:
 
     def draw_changes(self, draws: Array, rng: np.random.Generator, drivers: Array | None = None) -> tuple[Array, Array]:
         """One change (row, N) at the latest state from each of some draws, and its components' scores (row, k)."""
-        covariances, k = self.covariances, self.covariances.k
-        scores = rng.standard_normal((len(draws), covariances.loadings.shape[2]))
+        scores = rng.standard_normal((len(draws), self.covariances.k))
         if drivers is not None:
             scores[:, : drivers.shape[1]] = drivers
         on_scores, on_residual = self.tails.scales(draws, rng)
-        residual = rng.standard_normal((len(draws), covariances.residual_size))
-        scores[:, :k] *= on_scores
-        scores[:, k:] *= on_residual
-        return covariances.combine(draws, scores, residual, on_residual), scores[:, :k]
+        scores *= on_scores
+        return self.covariances.simulate(draws, rng, scores, on_residual), scores
 
     def each_batch[Result](self, count: int, function: Callable[[Batch], Result]) -> list[Result]:
         """Apply a function to `count` scenarios, a batch at a time on each core.
@@ -165,7 +194,7 @@ class Forecast:
 
     def score_quantiles(self, level: float) -> Array:
         """Of each component's score of unit variance, in each draw: (draw, k)."""
-        return np.broadcast_to(self.tails.quantiles(level)[0], (len(self.covariances), self.covariances.k))
+        return np.broadcast_to(self.tails.score_quantiles(level), (len(self.covariances), self.covariances.k))
 
     def draw_quantiles(self, level: float, weights: Array | None = None) -> Array:
         """Each draw's own quantile of positions, (draw, position).
@@ -176,12 +205,13 @@ class Forecast:
         factors = self.state_factors(level)
         exposures, residual = self.covariances.exposures(None if weights is None else weights * factors)
         components = sum_of_squares(exposures * self.score_quantiles(level)[:, None])
-        quantiles = np.sqrt(components + residual * self.tails.quantiles(level)[1] ** 2)
+        quantiles = np.sqrt(components + residual * self.tails.quantile(level) ** 2)
         return quantiles * factors if weights is None else quantiles
 
     def row_log_densities(self, values: Array, rng: np.random.Generator) -> Array:
         """At the latest state, the log density of each row's observed entries; minus infinity if they are singular."""
         covariances = self.covariances
+        assert covariances.shapes is None
         on_scores, on_residual = self.tails.scales(np.arange(len(covariances)), rng)
         loadings = covariances.loadings.copy()
         loadings.T[: covariances.k] *= np.transpose(np.atleast_2d(on_scores))[:, None]

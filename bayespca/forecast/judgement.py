@@ -1,7 +1,6 @@
 """What each view changed, and whether the data contradict it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
@@ -11,53 +10,53 @@ from scipy.special import ndtr
 from bayespca._utils.arrays import Array
 from bayespca._utils.findings import Finding, Severity
 from bayespca._utils.intervals import interval_probabilities, summarise
-from bayespca.forecast.forecast import Forecast
+from bayespca.covariance.factored import Covariances
 from bayespca.model.scaling import Scaling
-from bayespca.model.tails import NormalTails
-from bayespca.model.views import Figure, History, View, Volatility
-from bayespca.panel.panel import Panel
+from bayespca.model.views import Conditions, Figure, History, View, Volatility
 from bayespca.reading.frames import When
 
 _CONTRADICTED_BELOW = 0.05
 
 
-def figures(views: Sequence[View], panel: Panel) -> list[tuple[str, Figure]]:
+def figures(views: Sequence[View], conditions: Conditions) -> list[tuple[str, Figure]]:
     """The views as named figures. Another history is shown by the volatilities that it speaks for."""
-    found: list[tuple[str, Figure]] = []
+    panel, found = conditions.panel, list[tuple[str, Figure]]()
     for view in views:
         if not isinstance(view, History):
             found.append((str(view), view))
             continue
-        deviations = np.sqrt(np.diag(view.panel.second_moment))[view.columns(panel)]
+        deviations = np.sqrt(np.nanmean(view.rows_beside(panel) ** 2, axis=0))
         for column in panel.columns.nearest(2, 10, 30):
             curve = panel.columns.name_in_results(panel.columns.curve_of(column))
-            figure = Volatility(float(panel.columns.years[column]), 1, curve=curve)
-            bp = float(figure.from_model(panel, NormalTails(), deviations[column]))
-            figure = replace(figure, bp=bp, give_or_take=bp / np.sqrt(2 * view.rows(panel)))
+            bp = conditions.volatility(column)(deviations[[column]]).item()
+            give_or_take = bp / np.sqrt(2 * view.rows(panel))
+            figure = Volatility(float(panel.columns.years[column]), bp, give_or_take=give_or_take, curve=curve)
             found.append((f"{view}: {figure}", figure))
     return found
 
 
-def measure(views: Sequence[View], forecast: Forecast) -> Array:
+def measure(views: Sequence[View], draws: Covariances, conditions: Conditions) -> Array:
     """Each figure in each draw (draw, figure), in the user's units."""
-    panel, draws, columns = forecast.panel, forecast.covariances, []
-    for _, figure in figures(views, panel):
-        constraint = figure.constraint(panel, forecast.tails)
+    columns = []
+    for _, figure in figures(views, conditions):
+        constraint = figure.constraint(conditions)
         value = constraint.figure(draws.dense([constraint.first, constraint.second]))
-        columns.append(figure.from_model(panel, forecast.tails, value))
+        columns.append(figure.from_model(conditions, value))
     return np.column_stack(columns)
 
 
 def figure_factors(scaling: Scaling, date: When) -> Array:
     """What each figure is multiplied by at a date. Correlations do not change."""
-    factors = scaling.factors(date)
-    pairs = (figure.constraint(scaling.rows, scaling.tails)[:2] for _, figure in figures(scaling.views, scaling.rows))
+    factors, conditions = scaling.factors(date), Conditions.latest(scaling.rows, scaling.tails)
+    pairs = (figure.constraint(conditions)[:2] for _, figure in figures(scaling.views, conditions))
     return np.array([factors[first] if first == second else 1 for first, second in pairs])
 
 
-def view_table(views: Sequence[View], panel: Panel, alone: Array, posterior: Array, ci_prob: float) -> pd.DataFrame:
+def view_table(
+    views: Sequence[View], conditions: Conditions, alone: Array, posterior: Array, ci_prob: float
+) -> pd.DataFrame:
     """See `Fit.views`."""
-    names, stated = zip(*figures(views, panel), strict=True)
+    names, stated = zip(*figures(views, conditions), strict=True)
     value, sd = np.array([(figure.value, figure.give_or_take) for figure in stated], dtype=float).T
     reach = NormalDist().inv_cdf(interval_probabilities(ci_prob)[1]) * sd
     table = pd.DataFrame({"prior": value, "prior_lower": value - reach, "prior_upper": value + reach}, list(names))

@@ -42,7 +42,7 @@ class Evidence:
     def of(cls, panel: Panel, n_components: int, histories: Sequence[History] = ()) -> "Evidence":
         check_rows(panel, n_components)
         found: dict[bytes, list[Block]] = {}
-        for source, columns, worth in weighted_sources(panel, histories):
+        for source, columns, worth in sources_of(panel, histories):
             values = source.values[:, columns]
             for observed, rows in patterns(values):
                 root = np.where(observed, values[rows], 0) * np.sqrt(worth / source.divisor)
@@ -51,10 +51,7 @@ class Evidence:
         total = sum(block.rows for block in blocks)
         if panel.has_gaps:
             # Only to place the sampler's coordinates and default scales: the likelihood uses the blocks.
-            eigenvalues, axes = principal_axes(
-                joint_moments(panel.values, n_components)[1], panel.columns.curve_numbers
-            )
-            eigenvalues = eigenvalues * len(panel.values) / panel.divisor
+            eigenvalues, axes = principal_axes(panel.second_moment(n_components), panel.columns.curve_numbers)
         else:
             complete = next(block for block in blocks if block.observed.all())
             eigenvalues, axes = axes_of_rows(complete.root / np.sqrt(complete.rows), panel.columns.curve_numbers)
@@ -66,6 +63,11 @@ class Evidence:
     def noise_variance(self, k: int) -> float:
         return float(self.eigenvalues[k:].mean())
 
+    def residual(self, k: int, columns: list[int]) -> Array:
+        """What the best W of k columns leaves of the second moment, for some columns."""
+        left = np.append(np.full(k, self.noise_variance(k)), np.maximum(self.eigenvalues[k:], 0))
+        return self.axes[columns] * left @ self.axes[columns].T
+
     def supported(self, k: int) -> int:
         """How many of k components stand clear of the largest eigenvalue that noise alone would give."""
         size = len(self.eigenvalues)
@@ -75,10 +77,28 @@ class Evidence:
         return 0
 
 
-def weighted_sources(panel: Panel, histories: Sequence[History]) -> list[tuple[Panel, list[int], float]]:
-    """Each panel of evidence, where the fitted maturities stand in it, and how many independent rows it is worth."""
-    own = (panel, list(range(len(panel.maturities))), panel.effective_rows)
-    return [own, *((history.panel, history.columns(panel), history.rows(panel)) for history in histories)]
+class Source(NamedTuple):
+    """A panel of evidence, where the fitted maturities stand in it, and how many independent rows it is worth."""
+
+    panel: Panel
+    columns: list[int]
+    worth: float
+
+    @property
+    def values(self) -> Array:
+        return self.panel.values[:, self.columns]
+
+    def second_moment(self, k: int, noise: Array) -> Array:
+        """With gaps, its expectation at the best fit of k components and a noise of this shape."""
+        if self.panel.has_gaps and np.ptp(noise):
+            moment = joint_moments(self.values / noise, k)[1] * np.outer(noise, noise)
+            return moment * len(self.panel.values) / self.panel.divisor
+        return self.panel.second_moment(k)[np.ix_(self.columns, self.columns)]
+
+
+def sources_of(panel: Panel, histories: Sequence[History]) -> list[Source]:
+    own = Source(panel, list(range(len(panel.maturities))), panel.effective_rows)
+    return [own, *(Source(history.panel, history.columns(panel), history.rows(panel)) for history in histories)]
 
 
 def noise_edge(size: int, rows: float) -> float:
@@ -98,7 +118,7 @@ def _merged(blocks: list[Block]) -> Block:
 def check_rows(panel: Panel, n_components: int) -> None:
     """Refuse a history too short for a posterior that can be sampled."""
     needed, rows = n_components + 2, len(panel.values)
-    worth = panel.effective_rows / rows
+    worth = 1 / panel.rows_per_independent_row
     _check_shared_rows(panel, worth)
     min_rows = int(np.ceil(needed / worth - 1e-9))
     if rows < min_rows:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayespca._utils.arrays import Array
 from bayespca.classical.moments import check_components
 from bayespca.model.evidence import Evidence
 from bayespca.model.models import Latent
@@ -36,7 +37,7 @@ class Problem:
         scaling = model.scale(panel)
         panel = scaling.rows
         check_units(scaling.constraints, panel)
-        conflicts(scaling.views, panel, scaling.tails)
+        conflicts(scaling.figures, scaling.constraints)
         # Default scales come from the panel alone, so that a view changes nothing but what it states.
         alone = Evidence.of(panel, k)
         evidence = Evidence.of(panel, k, scaling.histories) if scaling.histories else alone
@@ -71,6 +72,15 @@ class Problem:
     @property
     def noise_count(self) -> int:
         return self.noise.count(self.panel.columns)
+
+    @property
+    def view_noise(self) -> float:
+        """Whether views see the noise. Flat noise misstates correlations, so the observed residual replaces it."""
+        return float(self.noise_count > 1)
+
+    def view_residual(self, view: Constraint) -> Array:
+        """At the view's two columns."""
+        return (1 - self.view_noise) * self.evidence.residual(self.k, [view.first, view.second])
 
     @property
     def context(self) -> Context:

@@ -12,7 +12,7 @@ from bayespca.classical.axes import component_names
 from bayespca.model.models import Latent
 from bayespca.model.priors import Neutral, PriorLike, Tensor, as_prior
 from bayespca.model.problem import Problem
-from bayespca.model.views import History, View
+from bayespca.model.views import View
 from bayespca.model.volatility import Conditional, as_volatility
 from bayespca.panel.panel import PanelLike, as_panel
 
@@ -71,12 +71,12 @@ def build_model(
         W = pt.specify_shape(model["W"], (problem.size, problem.k))
         sigma = model["sigma"] * np.ones(problem.size)
         model.add_coord("date", panel.data["date"].values)
-        _observe_changes(W, sigma, problem)
-        for number, view in enumerate(problem.scaling.views, 1):
-            if isinstance(view, History):
-                rows = view.rows_beside(panel)
-                density = row_log_density(pt.as_tensor(rows), W, sigma, ~np.isnan(rows))
-                pm.Potential(f"history_{number}", view.rows(panel) * density.mean())
+        record = {name: pm.Data(name, values) for name, values in problem.scaling.record().items()}
+        _observe_changes(W, sigma, record["row_weight"], problem)
+        for number, history in enumerate(problem.scaling.histories, 1):
+            rows = history.rows_beside(panel)
+            density = row_log_density(pt.as_tensor(rows), W, sigma, ~np.isnan(rows))
+            pm.Potential(f"history_{number}", history.rows(panel) * density.mean())
     return model
 
 
@@ -104,26 +104,27 @@ def row_log_density(rows: Tensor, W: Tensor, sigma: Tensor, observed: Array) -> 
     return -(log_det + residual**2 @ precision + (scores**2).sum(-1)) / 2
 
 
-def _observe_changes(W: Tensor, sigma: Tensor, problem: Problem) -> None:
+def _observe_changes(W: Tensor, sigma: Tensor, weight: Tensor, problem: Problem) -> None:
     panel, shape = problem.panel, (problem.size, problem.k)
     count, observed, log_jacobian = len(panel.values), ~np.isnan(panel.values), problem.scaling.log_jacobian()
 
-    def logp(rows: Tensor, W: Tensor, sigma: Tensor) -> Tensor:
+    def logp(rows: Tensor, W: Tensor, sigma: Tensor, weight: Tensor) -> Tensor:
         # PyMC adds a leading axis to each parameter.
         W, sigma = W.reshape(shape), sigma.reshape(shape[:1])
         density = row_log_density(rows * np.sqrt(count / panel.divisor), W, sigma, observed)
-        return panel.effective_rows / count * (density + log_jacobian)
+        return weight * (density + log_jacobian)
 
-    def draw(W: Tensor, sigma: Tensor, size: Tensor) -> Tensor:
+    def draw(W: Tensor, sigma: Tensor, weight: Tensor, size: Tensor) -> Tensor:
         return pm.Normal.dist(size=(count, problem.k)) @ W.T + sigma * pm.Normal.dist(size=observed.shape)
 
     pm.CustomDist(
         "changes",
         W,
         sigma,
+        weight,
         dist=draw,
         logp=logp,
-        signature="(n,k),(n)->(n)",
+        signature="(n,k),(n),()->(n)",
         class_name="LowRankNormal",
         # As a constant, since PyMC would otherwise impute the gaps, which the likelihood integrates out.
         observed=pt.as_tensor(panel.values),
@@ -141,13 +142,12 @@ def prior_model(problem: Problem) -> pm.Model:
             _check_own_prior(model, problem)
         else:
             problem.noise.define(columns, problem.sigma_scale)
-        W, variance = model["W"], pt.broadcast_to(model["sigma"] ** 2, (problem.size,))
-        for number, (first, second, value, sd) in enumerate(problem.constraints, 1):
-            volatility = pt.sqrt((W**2).sum(axis=1) + variance)
-            figure = volatility[first]
-            if first != second:
-                figure = W[first] @ W[second] / volatility[first] / volatility[second]
-            pm.Potential(f"view_{number}", pm.logp(pm.Normal.dist(value, sd), figure))
+        W, noise = model["W"], pt.broadcast_to(model["sigma"] ** 2, (problem.size,))
+        for number, view in enumerate(problem.constraints, 1):
+            pair = [view.first, view.second]
+            C = W[pair] @ W[pair].T + problem.view_noise * pt.diag(noise[pair]) + problem.view_residual(view)
+            figure = pt.sqrt(C[0, 0]) if view.first == view.second else C[0, 1] / pt.sqrt(C[0, 0] * C[1, 1])
+            pm.Potential(f"view_{number}", pm.logp(pm.Normal.dist(view.value, view.sd), figure))
     return model
 
 

@@ -4,27 +4,23 @@ A conditional row is the change in the level transform x, over the state s at it
 the latest slope of yields in x. So the rows, and the covariance fitted to them, are in percentage points as of today.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from bayespca._utils.arrays import Array
 from bayespca._utils.checks import format_list
-from bayespca.classical.axes import principal_axes
+from bayespca.model.evidence import Source, sources_of
+from bayespca.model.states import States
 from bayespca.model.tails import NormalTails, StudentCurve
-from bayespca.model.views import Constraint, History, View, constraints_of
+from bayespca.model.views import Conditions, Constraint, Figure, History, View, figures_among
 from bayespca.model.volatility import Conditional, VolatilityModel
-from bayespca.panel.columns import Curve
-from bayespca.panel.completion import is_well_observed
-from bayespca.panel.levels import Steps
 from bayespca.panel.panel import Panel
 from bayespca.panel.transforms import LevelScale
 from bayespca.reading.frames import When
-
-_MIN_STEPS = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +36,28 @@ class Scaling:
         return [view for view in self.views if isinstance(view, History)]
 
     @property
+    def figures(self) -> list[Figure]:
+        return figures_among(self.views)
+
+    @cached_property
     def constraints(self) -> list[Constraint]:
-        return constraints_of(self.views, self.rows, self.tails)
+        """The figures as the sampler takes them."""
+        return [view.constraint(Conditions.latest(self.rows, self.tails)) for view in self.figures]
+
+    @property
+    def sources(self) -> list[Source]:
+        return sources_of(self.rows, self.histories)
+
+    def record(self) -> dict[str, Array]:
+        """What shaped the draws besides the rows. It travels with them, as PyMC's constant data."""
+        record = {"row_weight": np.array(self.rows.effective_rows / len(self.rows.values))}
+        if self.views:
+            record["views"] = np.append(self.constraints, [view.rows(self.rows) for view in self.histories])
+        return record
+
+    def of_curve(self, panel: Panel, number: int) -> "Scaling":
+        """For the `panel` of one of several curves."""
+        return Scaling(panel)
 
     def states(self, state: When) -> Array:
         """Equally likely states (state, curve), as multiples of the latest: for "latest", "long_run" or a date."""
@@ -65,8 +81,8 @@ class Scaling:
         """What turns each row's log density on this scale into that of the yields' changes in percentage points."""
         return _log_jacobian(self.rows, 0)
 
-    def unscaled(self, changes: Array) -> Array:
-        """Changes (..., row, column) on this scale, as the panel's own."""
+    def unscaled(self, changes: Array, rows: Array | slice = slice(None)) -> Array:
+        """Changes (..., row, column) of some rows on this scale, as the panel's own."""
         return changes
 
     def describe(self) -> list[str]:
@@ -81,57 +97,6 @@ def _log_jacobian(panel: Panel, log_derivatives: Array | float) -> Array:
     return np.where(np.isnan(panel.values), 0, log_derivatives).sum(axis=1)
 
 
-@dataclass(frozen=True, eq=False)
-class _Filter:
-    """One curve's state: a moving average of the squared scores of its steps, on their own leading axes."""
-
-    columns: Array
-    # To scores whose squares average one.
-    whitener: Array
-    decay: float
-
-    @classmethod
-    def of(cls, steps: Steps, changes: Array, k: int, decay: float) -> "_Filter":
-        changes = changes[steps.in_rows]
-        columns = is_well_observed(~np.isnan(changes))
-        complete = changes[:, columns][~np.isnan(changes[:, columns]).any(axis=1)]
-        if len(complete) < (needed := max(_MIN_STEPS, round(2 / (1 - decay)))):
-            raise ValueError(
-                f"The history is too short for a state of volatility: it has {len(complete)} steps of {steps.days:.0f} "
-                f"days, and decay {decay:g} needs {needed}. Use a longer history, or constant volatility."
-            )
-        variances, axes = principal_axes(complete.T @ complete / len(complete))
-        kept = min(k, int((variances > 1e-12 * variances[0]).sum()))
-        sds = np.sqrt(variances[:kept])
-        # From day to day the small components are mostly errors of quotation, so they count for less.
-        weights = np.ones(kept) if steps.are_months else sds / sds.mean()
-        return cls(columns, axes[:, :kept] * np.sqrt(weights) / sds, decay)
-
-    def variances(self, steps: Steps, changes: Array) -> pd.Series:
-        """At each date. A step that no row spans, as when rows are held out, counts as a usual one."""
-        squares = ((changes[:, self.columns] @ self.whitener) ** 2).mean(axis=1)
-        found = [1.0]
-        for square, kept in zip(
-            np.where(steps.in_rows, squares, 1).tolist(), (self.decay**steps.lengths).tolist(), strict=True
-        ):
-            found.append(found[-1] if math.isnan(square) else kept * found[-1] + (1 - kept) * square)
-        return pd.Series(found, steps.yields.index)
-
-
-def _steps(panel: Panel, settings: Conditional) -> list[tuple[Steps, Array]]:
-    """Each curve's steps, with their changes in x."""
-    found = []
-    for curve, levels in zip(panel.curves, panel.levels, strict=True):
-        steps = levels.steps(curve.maturities, str(panel.horizon))
-        found.append((steps, steps.changes(LevelScale(curve.transform, _level_scales([curve], settings)).change)))
-    return found
-
-
-def _level_scales(curves: Sequence[Curve], settings: Conditional) -> Array:
-    scales = [settings.level_scale if curve.transform.is_linear else np.inf for curve in curves]
-    return np.repeat(scales, [len(curve.maturities) for curve in curves])
-
-
 def _at(states: Sequence[pd.Series], dates: Sequence[Array]) -> Array:
     """Each curve's last known state at its own dates, (date, curve). Before the first it is the usual one."""
     positions = (state.index.searchsorted(when, side="right") - 1 for state, when in zip(states, dates, strict=True))
@@ -142,7 +107,7 @@ def _at(states: Sequence[pd.Series], dates: Sequence[Array]) -> Array:
 class ConditionalScaling(Scaling):
     panel: Panel
     settings: Conditional
-    filters: list[_Filter]
+    states_model: States
     # Each curve's state s through time.
     paths: list[pd.Series]
     level: LevelScale
@@ -150,23 +115,30 @@ class ConditionalScaling(Scaling):
     @classmethod
     def of(cls, panel: Panel, settings: Conditional, k: int, views: Sequence[View] = ()) -> "ConditionalScaling":
         panel.columns.require_yields("Conditional volatility")
-        steps = _steps(panel, settings)
-        filters = [_Filter.of(own, changes, k, settings.decay_for(own.days)) for own, changes in steps]
-        level = LevelScale(panel.columns.transform, _level_scales(panel.curves, settings))
+        states, paths = States.fitted(panel, settings, k)
+        scaling = cls._along(panel, settings, states, paths)
+        return replace(scaling, views=[scaling._rescaled(view, k) for view in views])
+
+    def of_curve(self, panel: Panel, number: int) -> "ConditionalScaling":
+        return self._along(panel, self.settings, self.states_model, self.paths[number : number + 1])
+
+    @classmethod
+    def _along(
+        cls, panel: Panel, settings: Conditional, states: States, paths: list[pd.Series]
+    ) -> "ConditionalScaling":
+        level = settings.level_transform(panel.columns)
         latest = panel.base().yields
         level = replace(level, unit=level.raw.slope(latest) / level.slope(latest))
-        paths = _paths(panel, settings, filters, steps)
         scaling = cls(
             panel,
             tails=StudentCurve(settings.df_for(str(panel.horizon))),
             panel=panel,
             settings=settings,
-            filters=filters,
+            states_model=states,
             paths=paths,
             level=level,
         )
-        rows = replace(panel.with_changes(scaling._scaled(panel, paths)[0]), level_scale=level)
-        return replace(scaling, rows=rows, views=[scaling._rescaled(view, k) for view in views])
+        return replace(scaling, rows=replace(panel.with_changes(scaling._scaled(panel, paths)[0]), level_scale=level))
 
     @property
     def _latest(self) -> Array:
@@ -176,6 +148,11 @@ class ConditionalScaling(Scaling):
         """At each row's start, over the latest."""
         starts = [levels.row_dates()[0] for levels in panel.levels]
         return (_at(paths, starts) / self._latest)[:, panel.columns.curve_numbers]
+
+    @cached_property
+    def _row_starts(self) -> tuple[Array, Array]:
+        """The yields and the relative states."""
+        return self.panel.starting_curves(), self._relative_states(self.panel, self.paths)
 
     def _scaled(self, panel: Panel, paths: list[pd.Series]) -> tuple[Array, Array]:
         starts, states = panel.starting_curves(), self._relative_states(panel, paths)
@@ -196,14 +173,14 @@ class ConditionalScaling(Scaling):
         return self._latest[self.panel.columns.curve_numbers] / self.level.unit
 
     def scaled(self, panel: Panel) -> tuple[Array, Array]:
-        return self._scaled(panel, _paths(panel, self.settings, self.filters, _steps(panel, self.settings)))
+        return self._scaled(panel, self.states_model.paths(panel))
 
     def log_jacobian(self) -> Array:
         return _log_jacobian(self.panel, self._scaled(self.panel, self.paths)[1])
 
-    def unscaled(self, changes: Array) -> Array:
-        starts = self.panel.starting_curves()
-        moves = self.level.move(starts, changes * self._relative_states(self.panel, self.paths))
+    def unscaled(self, changes: Array, rows: Array | slice = slice(None)) -> Array:
+        starts, states = (part[rows] for part in self._row_starts)
+        moves = self.level.move(starts, changes * states)
         return self.level.raw.change(starts, starts + moves)
 
     def states(self, state: When) -> Array:
@@ -228,8 +205,8 @@ class ConditionalScaling(Scaling):
         return super().factors(date) * self.level.slope(yields) / self.level.raw.slope(yields)
 
     def history(self) -> Array:
-        starts = self.panel.starting_curves()
-        return self._relative_states(self.panel, self.paths) * self.level.slope(starts) / self.level.raw.slope(starts)
+        starts, states = self._row_starts
+        return states * self.level.slope(starts) / self.level.raw.slope(starts)
 
     def describe(self) -> list[str]:
         ratios = 1 / np.sqrt((self.states("long_run") ** 2).mean(axis=0))
@@ -239,13 +216,6 @@ class ConditionalScaling(Scaling):
             f"Volatility is conditional, and figures are as of {self.panel.base().date:%Y-%m-%d}. As a multiple of its "
             f"long-run value, the state is then {states}."
         ]
-
-
-def _paths(
-    panel: Panel, settings: Conditional, filters: list[_Filter], steps: list[tuple[Steps, Array]]
-) -> list[pd.Series]:
-    power = settings.power_for(str(panel.horizon))
-    return [own.variances(*step) ** power for own, step in zip(filters, steps, strict=True)]
 
 
 def scale(panel: Panel, volatility: VolatilityModel, k: int, views: Sequence[View] = ()) -> Scaling:

@@ -49,9 +49,13 @@ class NormalTails:
         """The values of a common factor, and their probabilities."""
         return np.ones(1), np.ones(1)
 
-    def quantiles(self, level: float) -> tuple[Array | float, float]:
-        """Of a score (draw, k) and of a residual, both of unit variance."""
-        return ndtri(level), ndtri(level)
+    def quantile(self, level: Array | float) -> Array:
+        """Of a residual of unit variance; and of any position, if the factor is common."""
+        return ndtri(level)
+
+    def score_quantiles(self, level: float) -> Array:
+        """Of scores of unit variance, in a form that broadcasts to (draw, k)."""
+        return self.quantile(level)
 
     def from_normal(self, draw: int, scores: Array, residual: Array) -> tuple[Array, Array]:
         """Scores (row, k) and a residual with this law, at the same percentiles as standard Normal ones."""
@@ -77,8 +81,8 @@ class StudentScores(NormalTails):
     def scales(self, draws: Array, rng: np.random.Generator) -> tuple[Array, float]:
         return student_scales(self.df[draws], rng), 1.0
 
-    def quantiles(self, level: float) -> tuple[Array, float]:
-        return student_quantile(self.df, level), ndtri(level)
+    def score_quantiles(self, level: float) -> Array:
+        return student_quantile(self.df, level)
 
     def from_normal(self, draw: int, scores: Array, residual: Array) -> tuple[Array, Array]:
         return student_quantile(self.df[draw], ndtr(scores)), residual
@@ -109,9 +113,8 @@ class StudentCurve(NormalTails):
         grid = expit(np.linspace(np.log(_RAREST), 10, 2 * _FACTOR_NODES + 1))
         return self._factors(grid[1::2]), np.diff([0, *grid[2:-1:2], 1])
 
-    def quantiles(self, level: float) -> tuple[float, float]:
-        quantile = float(student_quantile(self.df, level))
-        return quantile, quantile
+    def quantile(self, level: Array | float) -> Array:
+        return student_quantile(self.df, level)
 
     def from_normal(self, draw: int, scores: Array, residual: Array) -> tuple[Array, Array]:
         normal, student = self._percentiles

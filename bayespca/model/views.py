@@ -1,17 +1,17 @@
 """Judgement in the user's own units, for `fit(panel, views=[...])`.
 
 A view on a figure multiplies the prior by a Normal density around the stated value, and `give_or_take` is that
-density's standard deviation. Figures refer to changes over the panel's horizon. Under a log transform, basis points
-are measured at the panel's latest curve, and a correlation is that of the log changes. Under conditional volatility,
-figures are as of the latest state.
+density's standard deviation. Figures refer to changes over the panel's horizon. The sampler takes them at the latest
+curve and state, and a risk model at its own. Under a log transform, a correlation is that of the log changes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
 from bayespca._utils.arrays import Array
 from bayespca._utils.checks import check_number
@@ -25,6 +25,9 @@ from bayespca.reading.labels import format_maturity
 _NOTED_CONFLICT, _REFUSED_CONFLICT = 1.96, 3.29
 # Decimals and basis points are each a hundred times from percentage points.
 _OTHER_UNITS = 10
+# A move's variance is taken as far into its tails as 100,000 scenarios reach. Beyond that, the exponential of a
+# fat-tailed change would be ruled by moves that no one will see.
+_RAREST, _NODES = 5e-6, 100
 
 
 class Constraint(NamedTuple):
@@ -52,18 +55,45 @@ def _label(curve: str | None, maturity: float) -> str:
     return named(curve, format_maturity(float(maturity)))
 
 
-def _slope(panel: Panel, column: int) -> float:
-    """Basis points for each unit of a small change, at the latest curve."""
-    return 100 * float(panel.transform.slope(_latest(panel))[column])
+@dataclass(frozen=True, eq=False)
+class Conditions:
+    """What turns a column's standard deviation into moves of its yield: the transform, the base, and the next
+    change's `quantiles(levels, column)` for a standard deviation of 1."""
+
+    panel: Panel
+    base: Array
+    quantiles: Callable[[Array, int], Array]
+
+    @classmethod
+    def latest(cls, panel: Panel, tails: NormalTails) -> "Conditions":
+        return cls(panel, latest_yields(panel), lambda levels, _: tails.quantile(levels))
+
+    def moves(self, column: int, changes: Array) -> Array:
+        """In basis points, for changes in one column."""
+        alone = np.multiply.outer(changes, np.arange(len(self.base)) == column)
+        return 100 * self.panel.transform.move(self.base, alone)[..., column]
+
+    def volatility(self, column: int) -> Callable[[Array], Array]:
+        """The move's standard deviation in basis points, as a function of the column's."""
+        if self.panel.transform.is_linear:
+            return lambda sds: 100 * sds
+        edges = expit(np.linspace(logit(_RAREST), -logit(_RAREST), 2 * _NODES + 1))
+        standard, chances = self.quantiles(edges[1::2], column), np.diff([0, *edges[2:-1:2], 1])
+
+        def at(sds: Array) -> Array:
+            moves = self.moves(column, np.multiply.outer(sds, standard))
+            return np.sqrt(moves**2 @ chances - (moves @ chances) ** 2)
+
+        def interpolated(sds: Array) -> Array:
+            nodes = np.geomspace(sds.min(), sds.max(), min(sds.size, 40))
+            return np.exp(np.interp(np.log(sds), np.log(nodes), np.log(at(nodes))))
+
+        return interpolated
 
 
-def _latest(panel: Panel) -> Array:
-    """The curve that moves start from. Absolute changes are the same on any, and a table of them has none."""
+def latest_yields(panel: Panel) -> Array:
+    """Absolute changes are the same on any curve, and a table of them has none."""
     return np.zeros(len(panel.columns)) if panel.transform.is_linear else panel.base().yields
-
-
-def _is_lognormal(panel: Panel, column: int) -> bool:
-    return not panel.columns.curve_of(column).transform.is_linear
 
 
 def _set_default_sd(view: "Volatility | Stress | Correlation", default: float) -> None:
@@ -113,22 +143,20 @@ class Volatility:
     def value(self) -> float:
         return self.bp
 
-    def constraint(self, panel: Panel, tails: NormalTails) -> Constraint:
-        column = _column(panel, self.curve, self.maturity)
-        unit = _slope(panel, column)
-        sd, slope = self.bp / unit, 1.0
-        if _is_lognormal(panel, column):
-            # A lognormal of log standard deviation s has the standard deviation sqrt(w (w - 1)), where w = exp(s^2).
-            relative, w = sd, (1 + np.sqrt(1 + 4 * sd**2)) / 2
-            sd = float(np.sqrt(np.log(w)))
-            slope = (2 * w - 1) * w * sd / relative
-        return Constraint(column, column, sd, (self.give_or_take or 0) / unit / slope)
+    def constraint(self, conditions: Conditions) -> Constraint:
+        column = _column(conditions.panel, self.curve, self.maturity)
+        volatility, sd = conditions.volatility(column), 1e-4
+        # Newton's method in logs, in steps too short to overflow.
+        for _ in range(100):
+            here, further = volatility(sd * np.array([1, 1 + 1e-4]))
+            elasticity = np.log(further / here) / np.log1p(1e-4)
+            sd *= np.exp(step := min(np.log(self.bp / here) / elasticity, 1))
+            if abs(step) < 1e-9:
+                break
+        return Constraint(column, column, float(sd), float((self.give_or_take or 0) / self.bp * sd / elasticity))
 
-    def from_model(self, panel: Panel, tails: NormalTails, sd: Array) -> Array:
-        column = _column(panel, self.curve, self.maturity)
-        if _is_lognormal(panel, column):
-            sd = np.sqrt(np.exp(sd**2) * np.expm1(sd**2))
-        return _slope(panel, column) * sd
+    def from_model(self, conditions: Conditions, sds: Array) -> Array:
+        return conditions.volatility(_column(conditions.panel, self.curve, self.maturity))(sds)
 
 
 @dataclass(frozen=True)
@@ -178,12 +206,13 @@ class Stress:
     def value(self) -> float:
         return self.bp
 
-    def _standard_quantile(self, tails: NormalTails) -> float:
-        return float(np.sign(self.bp)) * tails.quantiles(self.level)[1]
+    def _standard_quantile(self, conditions: Conditions, column: int) -> float:
+        return float(np.sign(self.bp) * conditions.quantiles(np.array([self.level]), column)[0])
 
-    def constraint(self, panel: Panel, tails: NormalTails) -> Constraint:
+    def constraint(self, conditions: Conditions) -> Constraint:
+        panel, base = conditions.panel, conditions.base
         column = _column(panel, self.curve, self.maturity)
-        base, quantile = _latest(panel), self._standard_quantile(tails)
+        quantile = self._standard_quantile(conditions, column)
         stressed = base.copy()
         stressed[column] += self.bp / 100
         if (slope := float(panel.transform.slope(stressed)[column])) <= 0:
@@ -194,10 +223,9 @@ class Stress:
         sd = float(panel.transform.change(base, stressed)[column]) / quantile
         return Constraint(column, column, sd, (self.give_or_take or 0) / 100 / slope / abs(quantile))
 
-    def from_model(self, panel: Panel, tails: NormalTails, sd: Array) -> Array:
-        column = _column(panel, self.curve, self.maturity)
-        changes = np.outer(self._standard_quantile(tails) * sd, np.arange(len(panel.columns)) == column)
-        return 100 * panel.transform.move(_latest(panel), changes)[:, column]
+    def from_model(self, conditions: Conditions, sds: Array) -> Array:
+        column = _column(conditions.panel, self.curve, self.maturity)
+        return conditions.moves(column, self._standard_quantile(conditions, column) * sds)
 
 
 @dataclass(frozen=True)
@@ -245,7 +273,8 @@ class Correlation:
     def __str__(self) -> str:
         return f"{_label(self.curve, self.maturity)}, {_label(self.other_curve or self.curve, self.other)} correlation"
 
-    def constraint(self, panel: Panel, tails: NormalTails) -> Constraint:
+    def constraint(self, conditions: Conditions) -> Constraint:
+        panel = conditions.panel
         first, second = (
             _column(panel, self.curve, self.maturity),
             _column(panel, self.other_curve or self.curve, self.other),
@@ -254,7 +283,7 @@ class Correlation:
             raise ValueError(f"A correlation needs two different maturities, not {panel.labels[first]} twice.")
         return Constraint(first, second, self.value, self.give_or_take or 0)
 
-    def from_model(self, panel: Panel, tails: NormalTails, correlation: Array) -> Array:
+    def from_model(self, conditions: Conditions, correlation: Array) -> Array:
         return correlation
 
 
@@ -319,8 +348,8 @@ type Figure = Volatility | Stress | Correlation
 type View = Figure | History
 
 
-def constraints_of(views: Sequence[View], panel: Panel, tails: NormalTails) -> list[Constraint]:
-    return [view.constraint(panel, tails) for view in views if not isinstance(view, History)]
+def figures_among(views: Sequence[View]) -> list[Figure]:
+    return [view for view in views if not isinstance(view, History)]
 
 
 def check_units(constraints: Sequence[Constraint], panel: Panel) -> None:
@@ -334,12 +363,10 @@ def check_units(constraints: Sequence[Constraint], panel: Panel) -> None:
             )
 
 
-def conflicts(views: Sequence[View], panel: Panel, tails: NormalTails) -> list[Finding]:
-    """Views on one figure that disagree. Beyond what could be two honest estimates of it, they are refused."""
-    found, figures = [], [view for view in views if not isinstance(view, History)]
-    for (one, first), (other, second) in combinations(
-        zip(figures, constraints_of(views, panel, tails), strict=True), 2
-    ):
+def conflicts(figures: Sequence[Figure], constraints: Sequence[Constraint]) -> list[Finding]:
+    """Warn of views on one figure that are 2 standard deviations apart, and refuse them beyond 3.3."""
+    found = []
+    for (one, first), (other, second) in combinations(zip(figures, constraints, strict=True), 2):
         if {first.first, first.second} != {second.first, second.second}:
             continue
         distance = abs(first.value - second.value) / np.hypot(first.sd, second.sd)

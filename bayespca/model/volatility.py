@@ -1,10 +1,14 @@
 """Constant or conditional volatility, as settings. `model.scaling` applies them to a panel."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
+
+import numpy as np
 
 from bayespca._utils.checks import check_choice, check_number
+from bayespca.panel.columns import Columns
 from bayespca.panel.horizon import horizon_years
+from bayespca.panel.transforms import LevelScale
 
 # The weight that the state keeps at each step, by the least number of days in a step: monthly, weekly and daily.
 _DECAYS = {28: 0.8, 5: 0.9, 0: 0.94}
@@ -41,6 +45,8 @@ class Conditional:
         The degrees of freedom of the Student-t forecast, above 2. Fewer give fatter tails. By default 8, but 40 for a
         horizon from a week to under a month: single days' jumps then average out, and volatility has little time to
         move.
+    shared_state : bool, default True
+        Whether each of several curves takes its state from a longer one, as far as the two move together.
 
     Examples
     --------
@@ -52,6 +58,7 @@ class Conditional:
     decay: float | None = None
     power: float | None = None
     df: float | None = None
+    shared_state: bool = True
 
     name: ClassVar[str] = "conditional"
 
@@ -63,6 +70,11 @@ class Conditional:
             check_number("decay", self.decay, above=0, below=1)
         if self.power is not None and not 0 <= check_number("power", self.power) <= 0.5:
             raise ValueError(f"power must be from 0 to 0.5, not {self.power!r}.")
+
+    def level_transform(self, columns: Columns) -> LevelScale:
+        """Changes that are logs already stay as they are."""
+        scales = np.array([self.level_scale if curve.transform.is_linear else np.inf for curve in columns.curves])
+        return LevelScale(columns.transform, scales[columns.curve_numbers])
 
     def decay_for(self, step_days: float) -> float:
         return self.decay or next(decay for days, decay in _DECAYS.items() if step_days >= days)
@@ -77,7 +89,7 @@ class Conditional:
         """Constant volatility, and each constant at a lower and a higher value."""
         assert horizon is not None
         decay, power, df = self.decay_for(step_days), self.power_for(horizon), self.df_for(horizon)
-        values = {
+        values: dict[str, Any] = {
             "level_scale": (self.level_scale / 2, self.level_scale * 2),
             "decay": (decay**2, decay**0.5),
             "power": (power / 2, min(1.5 * power, 0.5) or 0.25),

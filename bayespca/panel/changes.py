@@ -12,7 +12,8 @@ from bayespca.panel.calendar import Dates, joint_calendar, too_little_shared
 from bayespca.panel.columns import Columns, about_curve
 from bayespca.panel.dependence import check_independent
 from bayespca.panel.histories import Curves, History, by_name, for_each
-from bayespca.panel.horizon import Pairs, format_dates, pair_dates, sampling_frequency
+from bayespca.panel.horizon import Pairs, format_dates, horizon_years, pair_dates, sampling_frequency
+from bayespca.panel.overlap import clustering
 from bayespca.panel.panel import Panel, check_size
 from bayespca.panel.parts import MaturityChoice, Part
 from bayespca.panel.selection import format_span
@@ -100,7 +101,7 @@ class ChangeOptions:
         if columns.is_joint:
             check_independent(after - before, columns)
         starts, ends = pairs.starts[rows], pairs.ends[rows]
-        return Panel.demean(
+        panel = Panel.demean(
             columns.transform.change(before, after),
             calendar.index[ends],
             columns,
@@ -115,6 +116,12 @@ class ChangeOptions:
             levels=levels,
             first_curve=f"{calendar.index[starts[0]]:%Y-%m-%d}",
             sources=tuple(source for history in histories for source in history.sources),
+        )
+        if horizon_years(self.horizon) >= 1:
+            return panel
+        # From the yields' own changes, so that every model of them weighs its rows alike and can be compared.
+        return replace(
+            panel, clustering=clustering(after - before, panel.rows_per_independent_row, panel.rows_per_year)
         )
 
     def _describe(self, pairs: Pairs, dates: pd.DatetimeIndex) -> list[str]:

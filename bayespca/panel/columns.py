@@ -235,10 +235,11 @@ class Columns:
     def curve_of(self, column: int) -> Curve:
         return self.curves[self.curve_numbers[column]]
 
-    def nearest_among(self, column: int, allowed: Array) -> int | None:
-        """The nearest column of the same curve that a mask allows."""
-        candidates = (other for other in self.curve_of(column).columns if allowed[other])
-        return min(candidates, key=lambda other: abs(other - column), default=None)
+    def nearest_among(self, column: int, others: Array) -> int | None:
+        """The nearest maturity among those of some other columns that are on the same curve."""
+        candidates = others[self.curve_numbers[others] == self.curve_numbers[column]]
+        distances = np.abs(np.log(self.years[candidates] / self.years[column]))
+        return int(candidates[distances.argmin()]) if len(candidates) else None
 
     def key_columns(self) -> list[int]:
         return [column for curve in self.curves for column in curve.key_columns()]

@@ -1,8 +1,13 @@
 """Moments of a matrix with gaps. Nothing here changes the data that the likelihood sees."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from bayespca._utils.arrays import Array
+
+# With fewer rows than this for each, a blank takes its neighbours' mean.
+_ROWS_PER_NEIGHBOUR = 3
 
 
 def patterns(values: Array) -> list[tuple[Array, Array]]:
@@ -12,6 +17,44 @@ def patterns(values: Array) -> list[tuple[Array, Array]]:
         return [(observed[0], np.arange(len(values)))]
     _, first, which = np.unique(np.packbits(observed, axis=1), axis=0, return_index=True, return_inverse=True)
     return [(observed[row], np.flatnonzero(which == index)) for index, row in enumerate(first)]
+
+
+def is_well_observed(observed: Array) -> Array:
+    """The columns that have nearly the longest history."""
+    counts = observed.sum(axis=0)
+    return counts >= 0.9 * counts.max()
+
+
+def filled_from_neighbours(values: Array, curves: Array) -> tuple[Array, Array]:
+    """Fill a few blank cells by regression on the two nearest columns on each side, within their own curve.
+
+    Also returns rows whose outer products add up to the variance that those fitted values lack. A row in which a whole
+    curve is blank stays so.
+    """
+    blank = np.isnan(values)
+    filled, unexplained, runs = values.copy(), [np.empty((0, values.shape[1]))], defaultdict(list)
+    for row in np.flatnonzero(blank.any(axis=1)).tolist():
+        for curve in np.unique(curves[blank[row]]):
+            seen, lacking = (np.flatnonzero((curves == curve) & mask) for mask in (~blank[row], blank[row]))
+            places = np.searchsorted(seen, lacking)
+            for place in np.unique(places).tolist() if len(seen) else ():
+                runs[tuple(lacking[places == place]), tuple(seen[max(place - 2, 0) : place + 2])].append(row)
+    for (targets, neighbours), rows in runs.items():
+        training = values[:, [*neighbours, *targets]]
+        training = training[~np.isnan(training).any(axis=1)]
+        if len(training) < _ROWS_PER_NEIGHBOUR * len(neighbours):
+            filled[np.ix_(rows, targets)] = values[np.ix_(rows, neighbours)].mean(axis=1, keepdims=True)
+            continue
+        (x, y), (x_mean, y_mean) = (
+            np.split(part, [len(neighbours)], axis=-1)
+            for part in (training - training.mean(axis=0), training.mean(axis=0))
+        )
+        coefficients = np.linalg.lstsq(x, y)[0]
+        filled[np.ix_(rows, targets)] = y_mean + (values[np.ix_(rows, neighbours)] - x_mean) @ coefficients
+        root = np.linalg.qr(y - x @ coefficients, mode="r") * np.sqrt(len(rows) / len(training))
+        unexplained.append(np.zeros((len(root), values.shape[1])))
+        unexplained[-1][:, targets] = root
+    return filled, np.vstack(unexplained)
 
 
 def joint_moments(values: Array, rank: int) -> tuple[Array, Array]:

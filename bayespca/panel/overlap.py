@@ -1,8 +1,9 @@
-"""What overlapping changes are worth. Twelve-month changes taken monthly share eleven of their twelve months."""
+"""What rows are worth. Twelve-month changes taken monthly share eleven of their twelve months."""
 
 import numpy as np
 
 from bayespca._utils.arrays import Array
+from bayespca.panel.gaps import is_well_observed
 
 
 def regular_spans(rows: int, overlap: float) -> Array:
@@ -31,6 +32,26 @@ def variance_inflation(spans: Array) -> tuple[float, float]:
         for_mean += 2 * correlation.mean()
         for_covariance += 2 * (correlation**2).mean()
     return float(for_mean), float(for_covariance)
+
+
+def clustering(changes: Array, inflation: float, rows_per_year: float) -> float:
+    """How many times less the rows say about a variance than their overlap suggests, because large moves come in runs.
+
+    It is the long-run variance of the three leading scores' squares, with Bartlett's weights over two years, against
+    that of Normal rows with this `inflation` from overlap. It is 1 unless Normal rows could hardly have given it.
+    """
+    changes = changes[:, is_well_observed(~np.isnan(changes))]
+    centred, count = np.nan_to_num(changes - np.nanmean(changes, axis=0)), len(changes)
+    variances, axes = np.linalg.eigh(centred.T @ centred / count)
+    leading = np.flatnonzero(variances > 1e-12 * variances[-1])[-3:]
+    if (lags := int(min(2 * rows_per_year, count / 4))) < 2 or not len(leading):
+        return 1.0
+    squares = (centred @ axes[:, leading]) ** 2 / variances[leading]
+    weighted = (1 - np.arange(lags) / lags) @ autocorrelation(squares)[:lags]
+    ratio = float((squares.var(axis=0) * (2 * weighted - 1)).mean() / (2 * inflation))
+    # The first term is the error of Bartlett's estimator, and the second that of a ChiSquare's variance.
+    error = np.sqrt((4 * lags / 3 + 14 * inflation) / (count * len(leading)))
+    return ratio if ratio > 1 + 3 * error else 1.0
 
 
 def autocorrelation(series: Array) -> Array:

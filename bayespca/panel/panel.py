@@ -1,7 +1,6 @@
 """The panel of demeaned changes that every model takes."""
 
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -16,7 +15,6 @@ from bayespca._utils.display import Displayed, Section
 from bayespca._utils.findings import Finding
 from bayespca.panel.base import Base, BaseLike, base_of
 from bayespca.panel.columns import Columns, Curve, named
-from bayespca.panel.completion import completions
 from bayespca.panel.gaps import joint_moments
 from bayespca.panel.horizon import parse_horizon
 from bayespca.panel.levels import Levels
@@ -30,6 +28,8 @@ MAX_MATURITIES = 1_000
 MAX_CELLS = 20_000_000
 
 _MIN_COMPLETE_SHARE = 0.8
+# A short history says too little about clustering for that to cut its rows below this.
+_MIN_CLUSTERED_ROWS = 20
 
 type PanelLike = Panel | pd.DataFrame | xr.DataArray | Array
 
@@ -74,6 +74,8 @@ class Panel(Displayed):
     sources: tuple[dict[str, Any], ...] = ()
     # Of rows that the conditional model has rescaled. Such a panel is never saved.
     level_scale: LevelScale | None = None
+    # How many times fewer independent rows there are, because volatility clusters.
+    clustering: float = 1.0
 
     @classmethod
     def demean(cls, changes: Array, dates: pd.Index, columns: Columns, **details: Any) -> Self:
@@ -128,7 +130,19 @@ class Panel(Displayed):
     @property
     def effective_rows(self) -> float:
         """The number of independent rows that would say as much about the covariance."""
-        return len(self.values) / self._variance_inflation[1]
+        return float(self.independent_rows(len(self.values)))
+
+    def independent_rows(self, rows: Any) -> Any:
+        """What some number of the rows is worth. An overlap that is given stands for all their dependence."""
+        count = rows / self.rows_per_independent_row
+        if self.given_overlap:
+            return count
+        return np.maximum(count / self.clustering, np.minimum(count, _MIN_CLUSTERED_ROWS))
+
+    @property
+    def rows_per_independent_row(self) -> float:
+        """From overlap alone."""
+        return self._variance_inflation[1]
 
     @property
     def divisor(self) -> float:
@@ -141,16 +155,16 @@ class Panel(Displayed):
         return float(365.25 / days[days <= max(1.5 * np.median(days), 7)].mean())
 
     @cached_property
-    def second_moments(self) -> Array:
-        """The likelihood's S, (1, N, N); with gaps, that of each of many completions of the panel."""
-        if not self.has_gaps:
-            return (self.values.T @ self.values / self.divisor)[None]
-        centred = (batch - batch.mean(axis=1, keepdims=True) for batch in self.completions())
-        return np.concatenate([batch.mT @ batch for batch in centred]) / self.divisor
+    def _expected_moments(self) -> dict[int, Array]:
+        return {}
 
-    @property
-    def second_moment(self) -> Array:
-        return self.second_moments.mean(axis=0)
+    def second_moment(self, k: int) -> Array:
+        """The likelihood's S. With gaps, its expectation at the best fit of k components."""
+        if not self.has_gaps:
+            return self.values.T @ self.values / self.divisor
+        if k not in self._expected_moments:
+            self._expected_moments[k] = joint_moments(self.values, k)[1] * len(self.values) / self.divisor
+        return self._expected_moments[k]
 
     def without_gaps(self, what: str) -> "Panel":
         if self.complete_rows is None:
@@ -159,9 +173,6 @@ class Panel(Displayed):
                 "start, or use bp.fit, which models gaps."
             )
         return self.complete_rows
-
-    def completions(self) -> Iterator[Array]:
-        return completions(self.values, self.columns, self.effective_rows / len(self.values))
 
     @cached_property
     def complete_rows(self) -> "Panel | None":
@@ -210,6 +221,7 @@ class Panel(Displayed):
             Columns((alone,)),
             spans=self.spans[rows],
             given_overlap=self.given_overlap,
+            clustering=self.clustering,
             horizon=self.horizon,
             curves=(alone,),
             levels=(levels,),
@@ -274,11 +286,13 @@ class Panel(Displayed):
         basis = "estimated from the rows" if self.columns.is_bare else "from the dates"
         if self.given_overlap:
             basis = "as asked"
+        clusters = " and volatility clusters" if self.clustering > 1 and not self.given_overlap else ""
         types = [curve.describe() for curve in self.curves]
         return [
             f"{what}.",
             *types,
-            f"Overlap is {self.overlap:.3g} ({basis}), so they count as {self.effective_rows:.1f} independent rows.",
+            f"Overlap is {self.overlap:.3g} ({basis}){clusters}, so they count as {self.effective_rows:.1f} "
+            "independent rows.",
         ]
 
     def notes_section(self) -> Section:

@@ -95,7 +95,7 @@ def covariance(fit: Fit, *, residual: str = "model") -> Figure:
     summaries, _, percentile = compare.entry_summaries(fit.estimate, residual)
     median = summaries[..., STATISTICS.index("median")]
     figure, axes = style.panels(3, height=3.9)
-    figure.supxlabel(textwrap.fill(*compare.explain_centre(fit.estimate, residual), 150), fontsize="small")
+    figure.supxlabel(textwrap.fill(compare.explain_centre(fit.estimate, residual), 150), fontsize="small")
     shown = evenly_spaced(len(classical), 8)
     labels = [style.plain(fit.panel.labels[index]) for index in shown]
     alike = {"cmap": "viridis", "vmin": np.nanmin([classical, median]), "vmax": np.nanmax([classical, median])}
@@ -144,7 +144,7 @@ def eigenvalues(fit: Fit, *, residual: str = "model", ci_prob: float = CI_PROB) 
     """
     k = fit.settings.k
     figure, axes = style.panels(k, height=2.4)
-    draws, classical = fit.estimate.leading(residual)[0], fit.estimate.classical_axes[0]
+    draws, classical = fit.estimate.leading(fit.estimate.covariances(residual))[0], fit.estimate.classical_axes[0]
     for j, (ax, name, summary) in enumerate(zip(axes, component_names(k), summarise(draws, ci_prob), strict=True)):
         ends = draws[:, j].min(), np.quantile(draws[:, j], 0.995)
         ax.hist(draws[:, j], bins=40, range=ends, color=BLUE, alpha=0.35, label="posterior")

@@ -40,9 +40,9 @@ class BoltOnPosterior(Posterior):
         return StudentScores(self.draws("df")) if self.settings.is_student else self.scaling.tails
 
     @cached_property
-    def own(self) -> Covariances:
+    def model_covariance(self) -> Covariances:
         loadings = self.draws("loadings")
-        return Covariances(loadings, loadings.shape[2], np.ones((len(loadings), 1)), self._fixed.residual_root[None])
+        return Covariances(loadings, loadings.shape[2], np.ones((len(loadings), 1)), self._fixed.residual_root)
 
     @cached_property
     def convergence(self) -> diagnostics.Diagnosis:
@@ -76,7 +76,7 @@ class BoltOnPosterior(Posterior):
 
     def prior_draws(self, rng: np.random.Generator) -> Draws:
         prior, k = self.settings.prior, self.settings.k
-        drawn = prior.draw(prior.scale_for(self.evidence.eigenvalues), (len(self.own), k), rng)
+        drawn = prior.draw(prior.scale_for(self.evidence.eigenvalues), (len(self.model_covariance), k), rng)
         return on_fixed_axes(self._of_scores(drawn), self.evidence.axes[:, :k])
 
     def log_prior(self) -> Draws:

@@ -68,13 +68,13 @@ def compare(fit: Estimate, residual: str, ci_prob: float) -> xr.Dataset:
             "residual": residual,
             "ci_prob": ci_prob,
             "relative_misfit": float(np.linalg.norm(misfit) / np.linalg.norm(A)),
-            "centre": " ".join(explain_centre(fit, residual)),
+            "centre": explain_centre(fit, residual),
             "findings": " ".join(misstatements(fit, residual, spreads)),
         },
     )
 
 
-def explain_centre(fit: Estimate, residual: str) -> list[Finding]:
+def explain_centre(fit: Estimate, residual: str) -> str:
     """Why the posterior's total variance is not A's, cause by cause."""
     panel, rows = fit.panel, fit.rows
     totals = (fit.covariances(residual).standard_deviations() ** 2).sum(axis=1)
@@ -97,7 +97,7 @@ def explain_centre(fit: Estimate, residual: str) -> list[Finding]:
         f"The rest ({rest[0]:+z.0%} and {rest[1]:+z.0%}) comes from {', '.join(causes)} and skew: after "
         f"{rows.effective_rows:.0f} independent rows, a variance could be further above its estimate than below."
     )
-    return as_findings([" ".join(sentences)], "centre")
+    return " ".join(sentences)
 
 
 def entry_summaries(fit: Estimate, residual: str, ci_prob: float = CI_PROB) -> tuple[Array, Array, Array]:
@@ -120,9 +120,10 @@ def _entry_summaries(draws: Covariances, classical: Array, ci_prob: float) -> Ar
 
     def fill(i: int) -> None:
         row = np.einsum("kd,kjd->jd", loadings[:, i], loadings[:, i:])
+        if draws.rest is not None:
+            row += (draws.rest[i:] @ draws.rest[i])[:, None] * noise_variances
         if draws.shapes is not None:
-            shared = draws.of_each_draw(np.matvec(draws.shapes[:, i:], draws.shapes[:, i]))
-            row += shared.T * noise_variances
+            row += np.matvec(draws.shapes[:, i:], draws.shapes[:, i]).T[:, draws.which]
         row[0] = deviations[i] ** 2
         covariance[i, i:] = covariance[i:, i] = summarise(row.T, ci_prob)
         percentile[i, i:] = percentile[i:, i] = (row < classical[i, i:, None]).mean(axis=1)
@@ -137,7 +138,7 @@ def _entry_summaries(draws: Covariances, classical: Array, ci_prob: float) -> Ar
 def component_summaries(fit: Estimate, residual: str = "model", ci_prob: float = CI_PROB) -> dict[str, Array]:
     """`COLUMNS` of each component's eigenvalue, share of the variance, and degrees from its classical twin."""
     k, draws = fit.settings.k, fit.covariances(residual)
-    eigenvalues, components = fit.leading(residual)
+    eigenvalues, components = fit.leading(draws)
     spectrum, axes = fit.classical_axes
     shares = eigenvalues / (draws.standard_deviations() ** 2).sum(axis=1, keepdims=True)
     along = np.einsum("dik,ik->dk", components, axes[:, :k])
@@ -219,7 +220,7 @@ def eigenvalue_section(fit: Estimate, residual: str) -> Section:
     table["% explained"] = 100 * summaries["explained_variance_ratio"]["median"]
     table["angle to classical"] = summaries["angle"]["median"]
     lines = ["Medians with 90% intervals. The angle to the classical component is in degrees."]
-    lines += explain_centre(fit, residual)
+    lines.append(explain_centre(fit, residual))
     if fit.panel.complete_rows is None:
         lines.append(PAIRWISE)
     return Section("Eigenvalues beside the classical ones", lines, table)

@@ -1,7 +1,7 @@
 """Whether a fit can be trusted, and what to do if not."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,10 @@ from bayespca._utils.arrays import Array, sum_of_squares
 from bayespca._utils.checks import format_list
 from bayespca._utils.display import Displayed, Section
 from bayespca._utils.findings import Finding, Severity, as_findings
-from bayespca._utils.spelling import option
 from bayespca.classical.axes import component_names
 from bayespca.covariance.factored import Covariances
 from bayespca.model.evidence import Evidence
-from bayespca.panel.completion import is_well_observed
+from bayespca.panel.gaps import is_well_observed
 from bayespca.panel.panel import Panel
 from bayespca.posterior.convergence import STATISTICS, convergence
 from bayespca.posterior.identification import ties
@@ -26,8 +25,8 @@ MIN_ESS = 400
 # Under a tie, (m / 4) log(ratio)^2 is ChiSquare(2), and this is its 99% point.
 _TIE_STATISTIC = 9.21
 _TIE_RATIO = 2
-# How much more volatile than its own rows suggest a late maturity may be, in risk figures and in the model itself.
-_MAX_RISK_RATIO, _MAX_MODEL_RATIO = 1.3, 2.0
+# How much more volatile than its own rows suggest the model may make a late maturity.
+_MAX_LATE_RATIO = 2.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -182,35 +181,23 @@ def _weak_components(evidence: Evidence, k: int) -> list[Finding]:
     return [Finding(text, "weak_component")]
 
 
-def with_extrapolation(diagnosis: Diagnosis, adjusted: Covariances, own: Covariances, panel: Panel) -> Diagnosis:
-    """A fit fails if the covariance that risk uses extrapolates wildly into gaps."""
-    if text := _extrapolation(adjusted, panel, _MAX_RISK_RATIO):
-        text += " The model extrapolates into the gaps from a period unlike those rows."
-        remedy = "Use a later start or fewer long maturities"
-        if panel.level_scale is None:
-            remedy = f"Use {option('volatility', 'conditional')}, a later start or fewer long maturities"
-        problems = (_failure(text, "extrapolation"), _failure(f"{remedy}.", "remedy"))
-        return replace(diagnosis, problems=(*diagnosis.problems, *problems))
-    if text := _extrapolation(own, panel, _MAX_MODEL_RATIO):
-        text += " That is so in W W' + sigma^2 I alone. Risk figures and residual='observed' keep to those rows."
-        return replace(diagnosis, notes=(*diagnosis.notes, Finding(text, "extrapolation", Severity.WARNING)))
-    return diagnosis
-
-
-def _extrapolation(draws: Covariances, panel: Panel, limit: float) -> str:
-    """Late maturities that are far more volatile, against a well observed one, than in the rows that have both."""
-    observed, volatilities = ~np.isnan(panel.values), np.sqrt((draws.standard_deviations() ** 2).mean(axis=0))
+def extrapolation(model: Covariances, panel: Panel) -> list[Finding]:
+    """Late maturities that the model makes far more volatile, against a well observed one, than their rows show."""
+    if not panel.has_gaps:
+        return []
+    observed, volatilities = ~np.isnan(panel.values), np.sqrt((model.standard_deviations() ** 2).mean(axis=0))
     core, ratios = is_well_observed(observed), {}
     for column in np.flatnonzero(~core).tolist():
-        anchor = panel.columns.nearest_among(column, core)
-        if (
-            anchor is not None
-            and len(both := panel.values[:, [column, anchor]][observed[:, [column, anchor]].all(axis=1)]) > 2
-        ):
-            seen = both[:, 0].std() / both[:, 1].std()
+        if (anchor := panel.columns.nearest_among(column, np.flatnonzero(core))) is None:
+            continue
+        if len(both := panel.values[:, [column, anchor]][observed[:, [column, anchor]].all(axis=1)]) > 2:
             # A late maturity that is no more volatile than its anchor is no wild extrapolation, whatever its rows say.
-            ratios[column] = volatilities[column] / volatilities[anchor] / max(seen, 0.9)
-    if not (far := [column for column, ratio in ratios.items() if ratio > limit]):
-        return ""
-    labels = format_list(panel.labels[column] for column in far)
-    return f"At {labels} the volatility is up to {max(ratios.values()):.1f} times what the observed rows suggest."
+            seen = max(both[:, 0].std() / both[:, 1].std(), 0.9)
+            ratios[column] = volatilities[column] / volatilities[anchor] / seen
+    if not (far := [panel.labels[column] for column, ratio in ratios.items() if ratio > _MAX_LATE_RATIO]):
+        return []
+    text = (
+        f"At {format_list(far)}, W W' + sigma^2 I has up to {max(ratios.values()):.1f} times the volatility that the "
+        "observed rows suggest. Risk figures and residual='observed' keep to those rows."
+    )
+    return [Finding(text, "extrapolation", Severity.WARNING)]

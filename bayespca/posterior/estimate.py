@@ -40,8 +40,8 @@ class Estimate:
         """Every draw's covariance in factored form."""
         raise NotImplementedError
 
-    def leading(self, residual: str = "model", maximum: int = sys.maxsize) -> tuple[Array, Array]:
-        """Eigenvalues (draw, k) and components (draw, N, k) of at most `maximum` evenly spaced draws."""
+    def leading(self, covariances: Covariances, maximum: int = sys.maxsize) -> tuple[Array, Array]:
+        """Eigenvalues (draw, k) and signed components (draw, N, k) of at most `maximum` evenly spaced draws."""
         raise NotImplementedError
 
     @property
@@ -62,11 +62,15 @@ class Estimate:
     def _remembered(self) -> dict[Hashable, Any]:
         return {}
 
-    def remember[Table: (Array, pd.DataFrame)](self, key: Hashable, compute: Callable[[], Table]) -> Table:
-        """A small table that is slow to work out, and that a report shows more than once."""
+    def once[Result](self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """For what is slow to work out, and is asked for more than once."""
         if key not in self._remembered:
             self._remembered[key] = compute()
-        return self._remembered[key].copy()
+        return self._remembered[key]
+
+    def remember[Table: (Array, pd.DataFrame)](self, key: Hashable, compute: Callable[[], Table]) -> Table:
+        """A table that the caller may change."""
+        return self.once(key, compute).copy()
 
     @cached_property
     def moments(self) -> Moments:
@@ -91,8 +95,11 @@ class Estimate:
 
     def forecast(self, residual: str = "observed", state: When = "latest") -> Forecast:
         check_choice("residual", residual, RESIDUALS)
+        return self.forecast_from(self.covariances(residual), state)
+
+    def forecast_from(self, covariances: Covariances, state: When = "latest") -> Forecast:
         states = self.scaling.states(state)
-        return Forecast(self.rows, self.covariances(residual), self.tails_law, states, seed=self.settings.random_seed)
+        return Forecast(self.rows, covariances, self.tails_law, states, seed=self.settings.random_seed)
 
 
 class ClassicalEstimate(Estimate):
@@ -112,11 +119,11 @@ class ClassicalEstimate(Estimate):
             )
         self.pca, self.panel, self.settings = pca, pca.panel, settings
 
-    def leading(self, residual: str = "model", maximum: int = sys.maxsize) -> tuple[Array, Array]:
+    def leading(self, covariances: Covariances | None = None, maximum: int = sys.maxsize) -> tuple[Array, Array]:
         k = self.pca.n_components
         return np.maximum(self.pca.spectrum[None, :k], 0), self.pca.axes[None, :, :k]
 
     def covariances(self, residual: str = "model") -> Covariances:
         eigenvalues, components = self.leading()
         size = np.full((1, 1), 1.0 if residual == "observed" else 0.0)
-        return Covariances(components * np.sqrt(eigenvalues), self.pca.n_components, size, self.pca.residual_root[None])
+        return Covariances(components * np.sqrt(eigenvalues), self.pca.n_components, size, self.pca.residual_root)

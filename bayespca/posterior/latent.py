@@ -1,6 +1,7 @@
 """The latent model's posterior, as arrays. `Fit` labels it."""
 
 import sys
+from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -13,26 +14,33 @@ from bayespca._utils.checks import CI_PROB, check_choice
 from bayespca._utils.findings import Finding
 from bayespca.classical.axes import aligned
 from bayespca.classical.pca import ClassicalPCA, classical_pca
+from bayespca.covariance.construction import risk_covariance
 from bayespca.covariance.densities import normal_log_densities
 from bayespca.covariance.factored import Covariances
-from bayespca.covariance.held_views import figures_of, holding_views, viewed_pairs
-from bayespca.covariance.residual import with_observed_residual
 from bayespca.forecast import judgement
+from bayespca.forecast.forecast import Forecast, HeldViews
 from bayespca.model.evidence import Evidence, noise_edge
 from bayespca.model.models import Bayesian, Latent
 from bayespca.model.prior_draws import log_prior, prior_draws
 from bayespca.model.priors import Own
 from bayespca.model.problem import Problem
 from bayespca.model.scaling import Scaling
-from bayespca.model.views import History, conflicts
-from bayespca.panel.completion import is_well_observed
+from bayespca.model.views import Conditions, conflicts, latest_yields
 from bayespca.panel.panel import Panel
 from bayespca.posterior import diagnostics, rows
 from bayespca.posterior.estimate import RESIDUALS, Estimate
 from bayespca.posterior.groups import Draws, identified_first
 from bayespca.posterior.identification import identified
+from bayespca.reading.frames import When
 
-_WITHOUT_VIEWS = {"model": ("figures", "own_entries"), "observed": ("observed_figures", "observed_entries")}
+# The groups of a fit with views: draws made with none of them, and with its other histories alone.
+DATA_ALONE, BEFORE_VIEWS = "data_alone", "before_views"
+
+
+def _model_covariance(draws: xr.Dataset) -> Covariances:
+    loadings = draws.variables["loadings"].values
+    loadings = loadings.reshape(-1, *loadings.shape[2:])
+    return Covariances(loadings, loadings.shape[2], draws.variables["sigma"].values.reshape(len(loadings), -1))
 
 
 class Posterior(Estimate):
@@ -86,45 +94,53 @@ class Posterior(Estimate):
         return Evidence.of(self.rows, self.settings.k, self.scaling.histories)
 
     @cached_property
-    def own(self) -> Covariances:
-        loadings = self.draws("loadings")
-        return Covariances(loadings, loadings.shape[2], self.draws("sigma").reshape(len(loadings), -1))
-
-    @cached_property
-    def adjusted(self) -> Covariances:
-        adjusted = with_observed_residual(self.own, self.rows, self.scaling.histories, self.rng("residual"))
-        alone = self.groups.get("without_views", xr.Dataset())
-        if "own_entries" not in alone:
-            return adjusted
-        own, observed = alone["own_entries"].values, alone["observed_entries"].values
-        return holding_views(adjusted, self.own, own, observed, self.scaling.constraints, self.rows)
-
-    def as_baseline_for(self, scaling: Scaling) -> xr.Dataset:
-        """What a fit with these views needs to know of this one, which has none."""
-        variables = {}
-        pairs = viewed_pairs(scaling.constraints, self.rows)
-        for residual, (figures, entries) in _WITHOUT_VIEWS.items():
-            variables[figures] = ("sample", "figure"), judgement.measure(scaling.views, self.forecast(residual))
-            if pairs:
-                variables[entries] = ("sample", "entry"), figures_of(self.covariances(residual), pairs)
-        return xr.Dataset(variables)
+    def model_covariance(self) -> Covariances:
+        return _model_covariance(self.groups["posterior"])
 
     def covariances(self, residual: str = "model") -> Covariances:
         check_choice("residual", residual, RESIDUALS)
-        return self.adjusted if residual == "observed" and self.has_noise else self.own
+        return self._for_risk if residual == "observed" and self.has_noise else self.model_covariance
+
+    @cached_property
+    def _for_risk(self) -> Covariances:
+        return self.forecast().covariances if self.scaling.figures else self._unconditioned("posterior", "observed")
+
+    def forecast(self, residual: str = "observed", state: When = "latest") -> Forecast:
+        if not self.scaling.figures:
+            return super().forecast(residual, state)
+        check_choice("residual", residual, RESIDUALS)
+        views = self._held_views(residual)
+        return replace(self.forecast_from(self.model_covariance, state), views=views).on(latest_yields(self.rows))
+
+    def _unconditioned(self, group: str, residual: str) -> Covariances:
+        """The covariance of one group of draws, which no view on a figure has yet moved."""
+
+        def build() -> Covariances:
+            model = _model_covariance(self.groups[group])
+            sources = self.scaling.sources[: 1 if group == DATA_ALONE else None]
+            return risk_covariance(model, sources, self.rng("residual")) if residual == "observed" else model
+
+        return self.once((group, residual), build)
+
+    def _held_views(self, residual: str) -> HeldViews:
+        group = BEFORE_VIEWS if self.scaling.histories else DATA_ALONE
+        # Where the prior is not known, the default one stood in for it. Only the fit's own draws then carry it.
+        moved = "posterior" if self.groups[group].attrs.get("stands_in") else group
+        draws, before = (self._unconditioned(name, residual) for name in (moved, group))
+        return self.once(("views", residual), lambda: HeldViews(self.scaling.figures, draws, before))
 
     def loadings(self, residual: str = "model") -> Array:
         """The identified loadings; with the observed residual, each component times its standard deviation."""
-        if self.covariances(residual) is self.own:
+        if (covariances := self.covariances(residual)) is self.model_covariance:
             return self.draws("loadings")
-        eigenvalues, components = self.leading(residual)
+        eigenvalues, components = self.leading(covariances)
         return components * np.sqrt(eigenvalues)[:, None]
 
-    def leading(self, residual: str = "model", maximum: int = sys.maxsize) -> tuple[Array, Array]:
-        if self.covariances(residual) is self.own:
-            kept = evenly_spaced(len(self.own), maximum)
+    def leading(self, covariances: Covariances, maximum: int = sys.maxsize) -> tuple[Array, Array]:
+        if covariances is self.model_covariance:
+            kept = evenly_spaced(len(covariances), maximum)
             return self.draws("eigenvalues")[kept], self.draws("components")[kept]
-        eigenvalues, components = self.covariances(residual).thinned(maximum).leading()
+        eigenvalues, components = covariances.thinned(maximum).leading()
         return eigenvalues, aligned(components, self.draws("components").mean(axis=0))
 
     @cached_property
@@ -135,9 +151,8 @@ class Posterior(Estimate):
 
     @cached_property
     def diagnosis(self) -> diagnostics.Diagnosis:
-        if is_well_observed(~np.isnan(self.rows.values)).all():
-            return self.convergence
-        return diagnostics.with_extrapolation(self.convergence, self.adjusted, self.own, self.rows)
+        notes = diagnostics.extrapolation(self.model_covariance, self.rows)
+        return replace(self.convergence, notes=(*self.convergence.notes, *notes))
 
     @property
     def failures(self) -> tuple[Finding, ...]:
@@ -145,29 +160,38 @@ class Posterior(Estimate):
 
     @property
     def contradictions(self) -> list[Finding]:
-        return (
-            [
-                *conflicts(self.scaling.views, self.rows, self.scaling.tails),
-                *judgement.contradictions(self.view_table()),
-            ]
-            if self.settings.views
-            else []
-        )
+        if not self.settings.views:
+            return []
+        return [
+            *conflicts(self.scaling.figures, self.scaling.constraints),
+            *judgement.contradictions(self.view_table()),
+        ]
 
     def view_table(self, residual: str = "observed", ci_prob: float = CI_PROB) -> pd.DataFrame:
-        views, alone = self.scaling.views, self.groups["without_views"]
-        posterior = judgement.measure(views, self.forecast(residual))
-        # Fits saved in format 1 have the model's own figures alone.
-        data = alone.get(_WITHOUT_VIEWS[residual][0], alone["figures"]).values
-        return judgement.view_table(views, self.rows, data, posterior, ci_prob)
+        """Of `covariances(residual)`, at the latest curve and state."""
+        views, conditions = self.scaling.views, Conditions.latest(self.rows, self.scaling.tails)
+        if stored := self.groups.get("without_views"):
+            # Formats 1 and 2 kept the figures that the data alone gave.
+            alone = stored.get("observed_figures" if residual == "observed" else "figures", stored["figures"]).values
+        else:
+            alone = judgement.measure(views, self._unconditioned(DATA_ALONE, residual), conditions)
+        posterior = judgement.measure(views, self.covariances(residual), conditions)
+        return judgement.view_table(views, conditions, alone, posterior, ci_prob)
+
+    def forecast_view_table(self, forecast: Forecast, residual: str, base: Array) -> pd.DataFrame:
+        """The same for one of its forecasts, on any base curve."""
+        views, conditions = self.scaling.views, forecast.conditions(base)
+        draws = self._unconditioned(DATA_ALONE, residual), forecast.on(base).covariances
+        alone, posterior = (judgement.measure(views, part, conditions) for part in draws)
+        return judgement.view_table(views, conditions, alone, posterior, CI_PROB)
 
     def components_in_use(self) -> pd.Series:
         if not self.has_noise:
             raise ValueError("Only a whole latent fit counts its components. Use bp.fit with prior=bp.priors.ARD().")
-        scaled = self.own.loadings / self.own.noise[:, :, None]
-        edge = noise_edge(self.own.size, self.evidence.rows)
+        scaled = self.model_covariance.loadings / self.model_covariance.noise[:, :, None]
+        edge = noise_edge(self.model_covariance.size, self.evidence.rows)
         counts = (np.linalg.eigvalsh(scaled.mT @ scaled) + 1 > edge).sum(axis=1)
-        chances = np.bincount(counts, minlength=self.own.k + 1) / len(counts)
+        chances = np.bincount(counts, minlength=self.model_covariance.k + 1) / len(counts)
         return pd.Series(chances, name="probability").rename_axis("components")
 
     @cached_property
@@ -182,32 +206,32 @@ class Posterior(Estimate):
 
     def prior_draws(self, rng: np.random.Generator) -> Draws:
         """As many as the posterior has, with the same variables, and before any views."""
-        drawn = prior_draws(self._problem, len(self.own), rng)
+        drawn = prior_draws(self._problem, len(self.model_covariance), rng)
         return drawn | identified(drawn["W"], drawn["sigma"], self.evidence.axes[:, : self.settings.k])
 
     def log_prior(self) -> Draws:
         """Each term of the prior at each draw, the views included."""
-        terms, draws = log_prior(self._problem, self.groups["posterior"]), self.own
-        for number, view in enumerate(self.scaling.views, 1):
-            if isinstance(view, History):
-                densities = normal_log_densities(draws, view.rows_beside(self.rows))
-                terms[f"view_{number}"] = view.rows(self.rows) * densities.mean(axis=1)
-            else:
-                constraint = view.constraint(self.rows, self.scaling.tails)
-                terms[f"view_{number}"] = constraint.log_density(draws.dense([constraint.first, constraint.second]))
+        terms, draws = log_prior(self._problem, self.groups["posterior"]), self.model_covariance
+        for number, view in enumerate(self.scaling.constraints, 1):
+            pair = replace(draws, noise=self._problem.view_noise * draws.noise).dense([view.first, view.second])
+            terms[f"view_{number}"] = view.log_density(pair + self._problem.view_residual(view))
+        for number, history in enumerate(self.scaling.histories, 1):
+            densities = normal_log_densities(draws, history.rows_beside(self.rows))
+            terms[f"history_{number}"] = history.rows(self.rows) * densities.mean(axis=1)
         return terms
 
-    def _scoring(self) -> Covariances:
-        return self.own.thinned(rows.MAX_DRAWS)
+    def scoring(self) -> Covariances:
+        """The draws that single rows are read under."""
+        return self.model_covariance.thinned(rows.MAX_DRAWS)
 
     def score_summaries(self, ci_prob: float) -> Array:
         return self.remember(
             ("scores", ci_prob),
-            lambda: rows.score_summaries(self._scoring(), self.rows.values, ci_prob, self.rng("scores")),
+            lambda: rows.score_summaries(self.scoring(), self.rows.values, ci_prob, self.rng("scores")),
         )
 
     def signal(self) -> Array:
-        return rows.expected_signal(self._scoring(), self.rows.values)
+        return rows.expected_signal(self.scoring(), self.rows.values)
 
     def row_log_densities(self, values: Array) -> Array:
-        return normal_log_densities(self.own, values)
+        return normal_log_densities(self.model_covariance, values)

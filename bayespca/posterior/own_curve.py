@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayespca.classical.axes import aligned, principal_axes
+from bayespca.classical.axes import aligned, mean_axes
 from bayespca.covariance.factored import Covariances
 from bayespca.model.models import PER_CURVE
 from bayespca.model.tails import NormalTails
@@ -29,15 +29,16 @@ class CurvePosterior(Posterior):
         self.joint, self.panel, k = joint, joint.panel.of_curve(curve), min(PER_CURVE, len(curve.maturities))
         self._block = joint.covariances("observed").block(curve.span, k)
         eigenvalues, components = self._block.leading()
-        mean_axes = principal_axes(self._block.thinned(rows.MAX_DRAWS).mean())[1][:, :k]
+        reference = mean_axes(components * np.sqrt(eigenvalues)[:, None])
         if not np.isnan(classical := self.classical_axes[1][:, :k]).any():
-            mean_axes = aligned(mean_axes, classical)
-        components = aligned(components, mean_axes)
+            reference = aligned(reference, classical)
+        components = aligned(components, reference)
         loadings = components * np.sqrt(eigenvalues)[:, None]
         draws = {"loadings": loadings, "components": components, "eigenvalues": eigenvalues}
         groups = {name: joint.groups[name] for name in ("/", "sample_stats")}
         groups["posterior"] = posterior_group(draws, joint.settings.chains, {}, self.panel.columns)
-        super().__init__(groups, self.panel, replace(joint.settings, n_components=k, views=()))
+        scaling = joint.scaling.of_curve(self.panel, joint.panel.curves.index(curve))
+        super().__init__(groups, self.panel, replace(joint.settings, n_components=k, views=()), scaling)
 
     def describe(self) -> list[str]:
         name = self.panel.curves[0].name
@@ -55,12 +56,10 @@ class CurvePosterior(Posterior):
         return self.joint.tails_law
 
     @cached_property
-    def own(self) -> Covariances:
-        """Turned so that the first columns are the curve's own components, as contributions need."""
-        factors, reference = self._block.loadings, self.draws("loadings").mean(axis=0)
-        turn = np.linalg.eigh(factors.mT @ factors)[1][..., ::-1]
-        turned = np.pad(factors @ turn, ((0, 0), (0, 0), (0, max(self.settings.k - factors.shape[2], 0))))
-        turned[..., : self.settings.k] = aligned(turned[..., : self.settings.k], reference)
+    def model_covariance(self) -> Covariances:
+        """With the signs of the curve's own components, as contributions need."""
+        turned, k = self._block.loadings.copy(), self.settings.k
+        turned[..., :k] = aligned(turned[..., :k], self.draws("loadings").mean(axis=0))
         return replace(self._block, loadings=turned)
 
     @cached_property
@@ -72,9 +71,9 @@ class CurvePosterior(Posterior):
     def diagnosis(self) -> diagnostics.Diagnosis:
         return self.convergence
 
-    def _scoring(self) -> Covariances:
+    def scoring(self) -> Covariances:
         """The components, with all that they leave as noise."""
-        eigenvalues, components = self.leading(maximum=rows.MAX_DRAWS)
+        eigenvalues, components = self.leading(self.model_covariance, rows.MAX_DRAWS)
         left = (self._block.thinned(rows.MAX_DRAWS).standard_deviations() ** 2).sum(axis=1) - eigenvalues.sum(axis=1)
         noise = np.maximum(left / max(self._block.size - self.settings.k, 1), 1e-9 * eigenvalues[:, -1])
         return Covariances(components * np.sqrt(eigenvalues)[:, None], self.settings.k, np.sqrt(noise)[:, None])

@@ -6,6 +6,7 @@ from bayespca._utils.arrays import Array
 from bayespca._utils.intervals import STATISTICS, summarise
 from bayespca.covariance.densities import given_rows
 from bayespca.covariance.factored import Covariances
+from bayespca.model.scaling import Scaling
 
 MAX_DRAWS = 1_000
 
@@ -21,6 +22,19 @@ def score_summaries(draws: Covariances, values: Array, ci_prob: float, rng: np.r
         found[rows] = summarise(_draw_scores(mean, spread, rng), ci_prob)
         found[rows, :, 0] = mean.mean(axis=0)
     return found
+
+
+def missing_summaries(draws: Covariances, scaling: Scaling, ci_prob: float, rng: np.random.Generator) -> Array:
+    """`STATISTICS` of the posterior predictive of each missing change, (cell, 4), row by row."""
+    values = scaling.rows.values
+    found, gappy = np.empty((*values.shape, len(STATISTICS))), np.flatnonzero(np.isnan(values).any(axis=1))
+    for rows, observed, mean, spread in given_rows(draws, values[gappy], draws.size) if len(gappy) else ():
+        changes = _draw_scores(mean, spread, rng) @ draws.loadings.mT + scaling.rows.mean.values
+        changes += draws.noise[:, None] * rng.standard_normal(changes.shape)
+        found[np.ix_(gappy[rows], ~observed)] = summarise(
+            scaling.unscaled(changes, gappy[rows])[..., ~observed], ci_prob
+        )
+    return found[np.isnan(values)]
 
 
 def expected_signal(draws: Covariances, values: Array) -> Array:

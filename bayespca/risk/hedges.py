@@ -1,6 +1,7 @@
 """Hedges, with the uncertainty that the posterior leaves in them."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -36,7 +37,9 @@ class Hedge(Displayed, Sum):
     ratios
         The same hedge in key rates: the change in value to add for a rise of one basis point at each maturity.
     deviation
-        The standard deviation of the first-order loss, before and after the median hedge.
+        The standard deviation of the first-order loss, before and after the median hedge. That after is raised by
+        m / (m - p), since p instruments fitted to m independent rows look too good on those rows. So is the first-order
+        part of the hedged book's loss in the model's scenarios, but not under named or historical moves.
     """
 
     notionals: pd.DataFrame
@@ -55,6 +58,16 @@ class Hedge(Displayed, Sum):
         ]
 
 
+class _Solution(NamedTuple):
+    """How much of some instruments to hold, and the gradients of the loss before and after."""
+
+    instruments: list[Leg]
+    amounts: pd.DataFrame
+    unhedged: Array
+    hedged: Array
+    factor: float
+
+
 def hedge(
     forecast: Forecast, fit: Estimate, portfolio: Portfolio, base: Base, columns: list[int], method: str, ci_prob: float
 ) -> Hedge:
@@ -71,29 +84,55 @@ def hedge(
         pca = ClassicalEstimate(classical_pca(fit.panel, n_components=k), Classical(n_components=k))
         classical = pca.covariances("observed"), fit.panel.transform.slope(base.yields)
 
-    def table(instruments: list[Leg]) -> tuple[pd.DataFrame, Array]:
-        """Of the amounts to hold, with the gradients of the book and of each instrument."""
+    def solved(instruments: list[Leg]) -> _Solution:
         gradients = np.array([held.on(base).exposure(len(slope)) for held in (portfolio, *instruments)])
-        reference = np.nan if classical is None else _amounts(classical[0], gradients * classical[1], method)[0]
         amounts = _amounts(forecast.covariances, gradients * slope, method)
-        return pd.DataFrame(summary_with_reference(reference, amounts, ci_prob), index, _COLUMNS), gradients
+        median = np.median(amounts, axis=0)
+        hedged = gradients[0] + median @ gradients[1:]
+        # A perfect hedge leaves only rounding, which would be reported as risk.
+        hedged[np.abs(hedged) < 1e-6 * np.abs(gradients[0]).max()] = 0
+        factor = _out_of_sample_factor(forecast, fit, hedged * slope, len(instruments))
+        # The amounts' errors are in proportion to what the hedge leaves, which the rows understate by this root.
+        amounts = median + np.sqrt(factor) * (amounts - median)
+        reference = np.nan if classical is None else _amounts(classical[0], gradients * classical[1], method)[0]
+        table = pd.DataFrame(summary_with_reference(reference, amounts, ci_prob), index, _COLUMNS)
+        return _Solution(instruments, table, gradients[0], hedged, factor)
 
     places = [(base.columns.curve_of(column), float(base.columns.maturities[column])) for column in columns]
-    instruments: list[Leg] = [KeyRates({years: 1}, curve=curve.name) for curve, years in places]
-    ratios, gradients = table(instruments)
-    held, notionals = ratios, ratios * np.nan
+    held = solved([KeyRates({years: 1}, curve=curve.name) for curve, years in places])
+    ratios, notionals = held.amounts, held.amounts * np.nan
     if all("forward" not in (curve.type.kind, base.of(curve).type.kind) for curve, _ in places):
-        bonds: list[Leg] = [_zero_coupon_bond(years, curve, portfolio, base) for curve, years in places]
-        notionals, bond_gradients = table(bonds)
+        bonds = solved([_zero_coupon_bond(years, curve, portfolio, base) for curve, years in places])
+        notionals = bonds.amounts
         if any(isinstance(leg, CashFlows) for leg in portfolio.legs):
-            instruments, held, gradients = bonds, notionals, bond_gradients
+            held = bonds
 
-    hedged = gradients[0] + held["median"].to_numpy() @ gradients[1:]
-    # A perfect hedge leaves only rounding, which would be reported as risk.
-    hedged[np.abs(hedged) < 1e-6 * np.abs(gradients[0]).max()] = 0
-    deviation = summarise(forecast.covariances.standard_deviations(np.array([gradients[0], hedged]) * slope), ci_prob)
-    legs = tuple(leg.scaled(amount) for leg, amount in zip(instruments, held["median"], strict=True))
-    return Hedge(legs, notionals, ratios, pd.DataFrame(deviation, ["unhedged", "hedged"], STATISTICS))
+    before_and_after = np.array([held.unhedged, held.factor * held.hedged]) * slope
+    deviation = summarise(forecast.covariances.standard_deviations(before_and_after), ci_prob)
+    errors = tuple(
+        KeyRates(tuple(zip(curve.maturities, error, strict=True)), curve=curve.name)
+        for curve in base.columns.curves
+        if (error := (1 - held.factor) * held.hedged[curve.span] / 100).any()
+    )
+    legs = tuple(leg.scaled(amount) for leg, amount in zip(held.instruments, held.amounts["median"], strict=True))
+    return Hedge(legs, notionals, ratios, pd.DataFrame(deviation, ["unhedged", "hedged"], STATISTICS), errors=errors)
+
+
+def _out_of_sample_factor(forecast: Forecast, fit: Estimate, hedged: Array, instruments: int) -> float:
+    """A hedge looks better on the rows that it was fitted to than it will on the next. Classical PCA ignores that."""
+    if isinstance(fit, ClassicalEstimate) or not hedged.any():
+        return 1.0
+    rows = fit.panel.effective_rows
+    if fit.panel.has_gaps:
+        # The draws show what the rows behind this position are worth: a log variance's variance is 2 / (m - 1).
+        spread = np.log(forecast.covariances.standard_deviations(hedged[None]) ** 2).var()
+        rows = min(rows, 1 + 2 / max(spread, 1e-12))
+    if rows < instruments + 1:
+        raise ValueError(
+            f"The history behind this hedge is worth {rows:.1f} independent rows, which is too few to fit "
+            f"{instruments} instruments. Use fewer, or a longer history."
+        )
+    return rows / (rows - instruments)
 
 
 def _zero_coupon_bond(years: float, curve: Curve, portfolio: Portfolio, base: Base) -> CashFlows:

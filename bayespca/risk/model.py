@@ -81,7 +81,7 @@ class RiskModel(Displayed):
         (1000, 8)
         """
         curve, columns = self.panel.base(base).series, self.panel.columns
-        forecast, count = driven(self.forecast, drivers, n)
+        forecast, count = driven(self.forecast.on(curve.to_numpy()), drivers, n)
         check_memory(count * len(curve), "The scenarios", "Ask for fewer.")
         yields = forecast.simulate(curve.to_numpy(), count)
         yields += curve.to_numpy()
@@ -128,8 +128,9 @@ class RiskModel(Displayed):
         >>> list(risk.scenario_table(n=10, maturities=[1, 30], extrapolation="flat").columns)
         ['base_date', 'seed', 'PC1', 'PC2', 'PC3', '1Y', '30Y']
         """
-        forecast, count = driven(self.forecast, drivers, n)
-        return scenario_table(forecast, self.panel.base(base), count, maturities, extrapolation)
+        start = self.panel.base(base)
+        forecast, count = driven(self.forecast.on(start.yields), drivers, n)
+        return scenario_table(forecast, start, count, maturities, extrapolation)
 
     @shows_progress("Finding stresses")
     def stresses(self, base: BaseLike = None, *, level: float = 0.995, ci_prob: float = CI_PROB) -> xr.Dataset:
@@ -161,7 +162,7 @@ class RiskModel(Displayed):
         >>> round(rise.sel(statistic="classical").item())
         287
         """
-        return stresses(self.forecast, self.fit, self.residual, self.panel.base(base), check_level(level), ci_prob)
+        return stresses(self.forecast, self.fit, self.panel.base(base), check_level(level), ci_prob)
 
     @shows_progress("Revaluing scenarios")
     def value_at_risk(
@@ -246,7 +247,8 @@ class RiskModel(Displayed):
         -------
         Hedge
             A portfolio, to add to the one hedged. It has the bonds' `notionals`, the key-rate `ratios` to add for a
-            rise of one basis point, and the standard `deviation` of the loss before and after.
+            rise of one basis point, and the standard `deviation` of the loss before and after. That after, and the
+            hedged book's value at risk, allow for the hedge having been fitted to the same history.
 
         Examples
         --------
@@ -259,7 +261,7 @@ class RiskModel(Displayed):
         portfolio = as_portfolio(cashflows, **conventions)
         usual = [column for curve in portfolio.on(start).curves for column in curve.nearest(2, 5, 10)]
         columns = usual if instruments is None else self.panel.columns.find(instruments)
-        return hedge(self.forecast, self.fit, portfolio, start, columns, method, ci_prob)
+        return hedge(self.forecast.on(start.yields), self.fit, portfolio, start, columns, method, ci_prob)
 
     @shows_progress("Revaluing scenarios")
     def revalue(
@@ -319,7 +321,7 @@ class RiskModel(Displayed):
         -------
         pandas.DataFrame
             By the `end` of each period, worst first: its `start`, and the columns of `revalue`. In a panel with gaps,
-            `has_gaps` marks a loss that rests partly on changes that were inferred, as by `Fit.missing`.
+            `has_gaps` marks a loss that rests partly on missing maturities, which move as their neighbours did.
 
         Examples
         --------
@@ -328,8 +330,9 @@ class RiskModel(Displayed):
         >>> str(risk.replay(bp.KeyRates({10: -100})).index[0].date())
         '1984-05-31'
         """
-        valuer = Revaluation.of(self.forecast, as_portfolio(portfolio), self.panel.base(base))
-        return ranked(worst_periods(self.panel, valuer, check_integer("count", count)), valuer, n)
+        portfolio, start = as_portfolio(portfolio), self.panel.base(base)
+        worst = worst_periods(self.panel, portfolio, start, check_integer("count", count))
+        return ranked(worst, Revaluation.of(self.forecast, portfolio, start), n)
 
     @shows_progress("Checking the tails")
     def tails(
@@ -362,7 +365,7 @@ class RiskModel(Displayed):
         exposure = as_portfolio(portfolio).on(start).exposure(len(start.yields)) * self.forecast.panel.transform.slope(
             start.yields
         )
-        return loss_tail_check(self.forecast, exposure, ci_prob)
+        return loss_tail_check(self.forecast.on(start.yields), exposure, ci_prob)
 
     def sections(self) -> list[Section]:
         return [Section("Risk model", [*self.notes, *self.panel.describe()])]

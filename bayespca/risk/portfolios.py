@@ -88,8 +88,18 @@ class Portfolio:
     def legs(self) -> tuple["Leg", ...]:
         raise NotImplementedError
 
+    @property
+    def allowances(self) -> tuple["Leg", ...]:
+        """Positions that are not held, but stand for the error of a fitted hedge in the model's own scenarios."""
+        return ()
+
+    def with_allowances(self) -> "Portfolio":
+        return Sum((*self.legs, *self.allowances))
+
     def __add__(self, other: "Portfolio") -> "Portfolio":
-        return Sum((*self.legs, *other.legs)) if isinstance(other, Portfolio) else NotImplemented
+        if not isinstance(other, Portfolio):
+            return NotImplemented
+        return Sum((*self.legs, *other.legs), errors=(*self.allowances, *other.allowances))
 
     def __radd__(self, other: int) -> "Portfolio":
         """For `sum`, which starts from 0."""
@@ -99,8 +109,9 @@ class Portfolio:
         return self + -other if isinstance(other, Portfolio) else NotImplemented
 
     def __mul__(self, factor: float) -> "Portfolio":
-        legs = tuple(leg.scaled(check_number("A portfolio's factor", factor)) for leg in self.legs)
-        return legs[0] if len(legs) == 1 else Sum(legs)
+        factor = check_number("A portfolio's factor", factor)
+        legs, errors = (tuple(leg.scaled(factor) for leg in part) for part in (self.legs, self.allowances))
+        return legs[0] if len(legs) == 1 and not errors else Sum(legs, errors=errors)
 
     __rmul__ = __mul__
 
@@ -120,7 +131,8 @@ class Portfolio:
 
     def notes(self, base: Base) -> list[str]:
         lines = (line for leg in self.legs for line in leg.describe(base.of(base.columns.curve(leg.curve))))
-        return list(dict.fromkeys(lines))
+        allowance = ["The loss allows for the error of a hedge that was fitted to the same history."]
+        return [*dict.fromkeys(lines), *(allowance if self.allowances else ())]
 
 
 class Leg(Portfolio):
@@ -152,6 +164,11 @@ class Sum(Portfolio):
     """Several portfolios held together."""
 
     parts: tuple[Leg, ...]
+    errors: tuple[Leg, ...] = field(default=(), kw_only=True)
+
+    @property
+    def allowances(self) -> tuple[Leg, ...]:
+        return self.errors
 
     @property
     def legs(self) -> tuple[Leg, ...]:

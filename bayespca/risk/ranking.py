@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 
 from bayespca._utils.arrays import Array
+from bayespca.panel.base import Base
 from bayespca.panel.horizon import horizon_years
 from bayespca.panel.panel import Panel
+from bayespca.risk.portfolios import Portfolio
 from bayespca.risk.tail import Revaluation
 
 
@@ -20,15 +22,18 @@ def ranked(table: pd.DataFrame, valuer: Revaluation, count: int) -> pd.DataFrame
     return table.assign(**ranks(table["loss"].to_numpy(), valuer.every_loss(count)[0], valuer.forecast.panel))
 
 
-def worst_periods(panel: Panel, valuer: Revaluation, count: int) -> pd.DataFrame:
+def worst_periods(panel: Panel, portfolio: Portfolio, base: Base, count: int) -> pd.DataFrame:
     """By the date of its end: the worst row, then the worst that shares no step with it, and so on."""
-    changes = panel.changes
-    if panel.has_gaps:
-        sums = [(batch.sum(axis=0), len(batch)) for batch in panel.completions()]
-        changes = sum(total for total, _ in sums) / sum(number for _, number in sums) + panel.mean.values
-    losses = valuer.book.loss(panel.transform.move(valuer.base, changes))
+    book, changes = portfolio.on(base), panel.changes
+    free = np.ones(len(changes), bool)
+    for curve in book.curves:
+        own = changes[:, curve.span]
+        free &= ~np.isnan(own).all(axis=1)
+        for row in np.flatnonzero(free & np.isnan(own).any(axis=1)).tolist():
+            seen = ~np.isnan(own[row])
+            own[row] = np.interp(curve.maturities, curve.maturities[seen], own[row, seen])
+    losses = book.loss(panel.transform.move(base.yields, np.nan_to_num(changes)))
     rows: list[int] = []
-    free = np.ones(len(losses), bool)
     while free.any() and len(rows) < count:
         rows.append(row := int(np.where(free, losses, -np.inf).argmax()))
         free &= (panel.spans[:, 1] <= panel.spans[row, 0]) | (panel.spans[:, 0] >= panel.spans[row, 1])
@@ -37,5 +42,5 @@ def worst_periods(panel: Panel, valuer: Revaluation, count: int) -> pd.DataFrame
     starts = panel.levels[0].starts if panel.levels else None
     table = pd.DataFrame({"start": pd.NaT if starts is None else starts[rows], "loss": losses[rows]}, ends)
     if panel.has_gaps:
-        table["has_gaps"] = np.isnan(panel.values[rows][:, valuer.book.exposure(len(valuer.base)) != 0]).any(axis=1)
+        table["has_gaps"] = np.isnan(panel.values[rows][:, book.exposure(len(base.yields)) != 0]).any(axis=1)
     return table

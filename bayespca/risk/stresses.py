@@ -25,10 +25,10 @@ _MAX_COMPONENT_DRAWS = 1_000
 _BELOW_LOWEST_POINTS, _SMALL_SHARE = 1.5, 0.1
 
 
-def stresses(forecast: Forecast, fit: Estimate, residual: str, base: Base, level: float, ci_prob: float) -> xr.Dataset:
+def stresses(forecast: Forecast, fit: Estimate, base: Base, level: float, ci_prob: float) -> xr.Dataset:
     """See `RiskModel.stresses`."""
     columns, by_maturity = forecast.panel.columns, maturity_stresses(forecast, fit, base, level, ci_prob)
-    by_component = component_stresses(forecast, fit, residual, base, level, ci_prob)
+    by_component = component_stresses(forecast.on(base.yields), fit, base, level, ci_prob)
     stressed = base.yields + by_maturity[..., STATISTICS.index("predictive")] / 100
     return xr.Dataset(
         {
@@ -57,7 +57,7 @@ def maturity_stresses(
     forecast: Forecast, fit: Estimate, base: Base, level: float, ci_prob: float, only: list[int] | None = None
 ) -> Array:
     """In basis points, (direction, column, statistic). If `only` some columns are wanted, the rest are NaN."""
-    size = forecast.covariances.size
+    forecast, size = forecast.on(base.yields), forecast.covariances.size
     wanted, weights = (slice(None), None) if only is None else (only, np.eye(size)[only])
     classical = ndtri(level) * np.sqrt(np.diag(fit.moments.covariance))[wanted]
     sizes = np.full((size, len(STATISTICS)), np.nan)
@@ -67,13 +67,11 @@ def maturity_stresses(
     return _in_basis_points(forecast, base, sizes, forecast.mean)
 
 
-def component_stresses(
-    forecast: Forecast, fit: Estimate, residual: str, base: Base, level: float, ci_prob: float
-) -> Array:
+def component_stresses(forecast: Forecast, fit: Estimate, base: Base, level: float, ci_prob: float) -> Array:
+    eigenvalues, components = fit.leading(forecast.covariances, _MAX_COMPONENT_DRAWS)
     forecast, k = forecast.thinned(_MAX_COMPONENT_DRAWS), forecast.covariances.k
     spectrum, vectors = fit.classical_axes
     classical = ndtri(level) * vectors[:, :k] * np.sqrt(np.maximum(spectrum[:k], 0))
-    eigenvalues, components = fit.leading(residual, _MAX_COMPONENT_DRAWS)
     lengths = np.sqrt(eigenvalues)
     scores = replace(
         forecast,

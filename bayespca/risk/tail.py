@@ -27,7 +27,7 @@ class Revaluation:
 
     @classmethod
     def of(cls, forecast: Forecast, portfolio: Portfolio, base: Base) -> "Revaluation":
-        return cls(forecast, portfolio.on(base), base.yields)
+        return cls(forecast.on(base.yields), portfolio.with_allowances().on(base), base.yields)
 
     def loss(self, changes: Array, rough: bool = False) -> Array:
         return self.book.loss(self.forecast.moves(self.base, changes), rough)

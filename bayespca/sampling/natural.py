@@ -135,14 +135,18 @@ def _likelihood(W: Array, noise: Array, blocks: Array, roots: Array, remainder: 
 
 @helper
 def _views(W: Array, noise: Array, views: Array, vectors: Array, slope_W: Array) -> float:
-    """`vectors` has two rows for each view: those of the basis at the view's two maturities."""
+    """A view is its two columns, value and standard deviation, the noise's share, and the residual's four entries.
+
+    `vectors` has two rows for each view: those of the basis at the view's two maturities.
+    """
     ends = np.empty((2, W.shape[0], vectors.shape[0]))
     rows, slope_rows = ends[0], ends[1]
     cross(W, vectors, rows)
     value = 0.0
     for view in range(views.shape[0]):
         a, b = int(views[view, 0]), int(views[view, 1])
-        variance_a, variance_b, shared = noise[1, a], noise[1, b], 0.0
+        noise_a, noise_b = views[view, 4] * noise[1, a], views[view, 4] * noise[1, b]
+        variance_a, shared, variance_b = noise_a + views[view, 5], views[view, 6], noise_b + views[view, 8]
         for j in range(W.shape[0]):
             variance_a += rows[j, 2 * view] * rows[j, 2 * view]
             variance_b += rows[j, 2 * view + 1] * rows[j, 2 * view + 1]
@@ -159,8 +163,8 @@ def _views(W: Array, noise: Array, views: Array, vectors: Array, slope_W: Array)
         for j in range(W.shape[0]):
             slope_rows[j, 2 * view] = along_a * rows[j, 2 * view] + across * rows[j, 2 * view + 1]
             slope_rows[j, 2 * view + 1] = along_b * rows[j, 2 * view + 1] + across * rows[j, 2 * view]
-        noise[2, a] += along_a * noise[1, a]
-        noise[2, b] += along_b * noise[1, b]
+        noise[2, a] += along_a * noise_a
+        noise[2, b] += along_b * noise_b
     add_product(1.0, slope_rows, vectors, slope_W)
     return value
 
@@ -259,8 +263,9 @@ class NaturalDensity:
         else:
             blocks = [(*block.observed, block.rows, len(block.root)) for block in evidence.blocks]
             roots = np.vstack([block.root for block in evidence.blocks])
+        views = [(*view, problem.view_noise, *problem.view_residual(view).ravel()) for view in problem.constraints]
         viewed = [column for view in problem.constraints for column in (view.first, view.second)]
         prior = (KERNELS[problem.prior.kernel], problem.w_scale, problem.sigma_scale, NOISE_SHAPE)
         settings = (k, size, problem.noise_count, *prior)
-        inputs = (settings, blocks, roots, remainder, problem.constraints or None, basis[viewed], roughness)
+        inputs = (settings, blocks, roots, remainder, views or None, basis[viewed], roughness)
         return cls(Density.bind(density, k * size + problem.noise_count, *inputs), basis)

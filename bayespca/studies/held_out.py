@@ -119,7 +119,7 @@ def _score_block(name: str, model: Model, panel: Panel, block: Array, columns: l
     try:
         training = panel.select(purged(panel.spans, block))
         fit = estimate(model.seeded(seed), training)
-        forecast = fit.forecast("model" if fit.has_noise else "observed").thinned(MAX_DRAWS)
+        forecast = fit.forecast_from(fit.covariances("model" if fit.has_noise else "observed")).thinned(MAX_DRAWS)
     except ValueError as error:
         rows = f"rows {block[0] + 1} to {block[-1] + 1}"
         raise ValueError(f"{name} cannot be fitted without {rows} (more folds leave more rows). {error}") from None

@@ -53,7 +53,7 @@ class VolatilityModels:
         tables = {}
         for name, (fit, state) in cases.items():
             if fit:
-                forecast = risk_model_of(fit, replace(options, state=state)).forecast
+                forecast = risk_model_of(fit, replace(options, state=state)).forecast.on(base.yields)
                 moves = forecast.moves(base.yields, np.outer([1, -1], forecast.quantile(level)))
                 figures = np.vstack([100 * moves, base.yields + moves]).T
                 tables[name] = pd.DataFrame(

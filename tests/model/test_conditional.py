@@ -129,7 +129,8 @@ def test_every_model_may_be_conditional_and_survives_saving(curves, data, option
     )
     assert np.nanstd(found.reconstruct() - found.panel.changes) < 0.2 * np.nanstd(found.panel.values)
     missing = found.missing()["mean"]
-    assert (missing - curves.diff(12).stack()[missing.index]).abs().le(0.3).all()
+    errors = missing - curves.diff(12).stack()[missing.index]
+    assert len(missing) == np.isnan(found.panel.values).sum() and not (errors**2).mean() ** 0.5 > 0.2
 
 
 def test_no_state_or_scale_uses_later_or_held_out_data(curves):

@@ -86,3 +86,61 @@ def test_views_that_conflict_are_named(panel):
         fit(panel, views=[Stress(10, 280, give_or_take=5), Stress(10, -180, give_or_take=5)])
     with pytest.warns(UserWarning, match="conflict.*lies between"):
         fit(panel, views=[Volatility(10, 100, give_or_take=6), Volatility(10, 122, give_or_take=6)])
+
+
+@pytest.mark.filterwarnings("ignore:The data contradict")
+@pytest.mark.parametrize("residual", ["observed", "model"])
+@pytest.mark.parametrize(("state", "base"), [("long_run", None), ("2008-12", "1990-12")])
+def test_views_hold_in_the_state_and_on_the_base_that_report_them(panel, residual, state, base):
+    views = [Stress(10, -200, give_or_take=1), Volatility(1, 90, give_or_take=0.5)]
+    risk = bp.risk_model(fit(panel, volatility="conditional", views=views), residual=residual, state=state)
+    assert risk.stresses(base)["by_maturity"].sel(maturity=10)[1, 1] == pytest.approx(-200, rel=0.015)
+    assert risk.value_at_risk(bp.KeyRates({10: 1}), base, n=400_000).value_at_risk == pytest.approx(200, rel=0.025)
+    assert 100 * risk.scenarios(base).sel(maturity=1).std() == pytest.approx(90, rel=0.02)
+
+
+def test_a_view_that_agrees_with_the_data_moves_no_stress(dense):
+    observed = np.corrcoef(dense.data.sel(maturity=[10, 10.5]).T)[0, 1]
+    found = fit(dense, views=[Correlation(10, 10.5, observed, give_or_take=(1 - observed) / 4)])
+    alone = fit(dense)
+    np.testing.assert_allclose(*(bp.risk_model(each).stresses()["by_maturity"] for each in (found, alone)), rtol=0.02)
+    assert np.median(ten_year(found)) == pytest.approx(np.median(ten_year(alone)), rel=0.03)
+
+
+@pytest.mark.parametrize("maturity", [2, 10])
+def test_views_on_the_covariance_for_risk_agree_with_exact_reweighting(ragged, maturity):
+    free = 100 * fit(ragged, draws=5000).estimate.covariances("observed").standard_deviations()
+    viewed = free[:, ragged.columns.find([maturity])[0]]
+    view = Volatility(maturity, 1.15 * np.median(viewed), give_or_take=viewed.std())
+    expected = np.quantile(
+        free, 0.5, axis=0, weights=stats.norm.pdf(viewed, view.bp, view.give_or_take), method="inverted_cdf"
+    )
+    found = 100 * fit(ragged, views=[view]).estimate.covariances("observed").standard_deviations()
+    np.testing.assert_allclose(np.median(found, axis=0), expected, rtol=0.02)
+
+
+def test_imported_draws_hold_their_views_or_are_refused(ragged, curves, example_fit):
+    views = [Stress(10, 240, give_or_take=3), History(bp.changes(curves), 3)]
+    found = fit(ragged, views=views)
+    with pytest.raises(ValueError, match=r"made with views. Pass the same views=\[...\]"):
+        bp.Fit.from_idata(found.idata, ragged)
+    with pytest.raises(ValueError, match="made with other views"):
+        bp.Fit.from_idata(found.idata, ragged, views=[Stress(10, 250)])
+    with pytest.raises(ValueError, match="made with no views"):
+        bp.Fit.from_idata(example_fit.idata, example_fit.panel, views=views)
+    expected = bp.risk_model(found).stresses()["stressed"][0] - ragged.latest.values
+    for draws in (found.idata, found.idata.posterior.to_dataset()):
+        imported = bp.Fit.from_idata(draws, ragged, views=views, random_seed=2)
+        np.testing.assert_allclose(
+            bp.risk_model(imported).stresses()["stressed"][0] - ragged.latest.values, expected, rtol=0.03
+        )
+
+
+def test_imported_draws_keep_the_overlap_that_made_them(panel):
+    idata = fit(panel, overlap=1).idata
+    assert bp.Fit.from_idata(idata, panel).panel.effective_rows == 444
+    with pytest.raises(ValueError, match="made with overlap=1"):
+        bp.Fit.from_idata(idata, panel, overlap=12)
+    with pytest.raises(ValueError, match="Pass the overlap"):
+        bp.Fit.from_idata(idata.posterior.to_dataset(), panel)
+    assert bp.Fit.from_idata(idata.posterior.to_dataset(), panel, overlap=1).panel.overlap == 1

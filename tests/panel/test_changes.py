@@ -5,7 +5,7 @@ from scipy import optimize, stats
 from truth import factor_covariance, random_walk, rows_with, smooth_covariance
 
 import bayespca as bp
-from bayespca.panel.gaps import joint_moments
+from bayespca.panel.gaps import filled_from_neighbours, joint_moments
 from bayespca.panel.panel import as_panel
 
 
@@ -156,21 +156,34 @@ def test_the_joint_mean_maximises_the_dense_likelihood():
     np.testing.assert_allclose(joint_moments(rows, 1)[0], optimize.minimize(cost, np.ones(7)).x[:3], atol=1e-4)
 
 
-def test_the_completed_covariance_keeps_the_fine_shape_across_a_seam():
-    truth = smooth_covariance()
-    rows = np.random.default_rng(0).multivariate_normal(np.zeros(12), truth, 3000)
-    rows[:2000, 8:] = rows[::17, 3] = np.nan
-    butterflies = np.diff(np.eye(12), 2, axis=0)
-    found = np.diag(butterflies @ as_panel(rows, 1).second_moment @ butterflies.T)
-    np.testing.assert_allclose(np.sqrt(found), np.sqrt(np.diag(butterflies @ truth @ butterflies.T)), rtol=0.12)
+def test_filling_scattered_blanks_keeps_the_fine_shape():
+    rng = np.random.default_rng(0)
+    rows = rng.multivariate_normal(np.zeros(12), smooth_covariance(), 3000)
+    holed = np.where(rng.random(rows.shape) < 0.1, np.nan, rows)
+    root, butterflies = np.vstack(filled_from_neighbours(holed, np.zeros(12, int))), np.diff(np.eye(12), 2, axis=0)
+    np.testing.assert_allclose(*(np.linalg.norm(table @ butterflies.T, axis=0) for table in (root, rows)), rtol=0.05)
 
 
-def test_a_row_that_is_quiet_at_its_last_maturity_does_not_flatten_its_gaps():
-    rows = np.random.default_rng(0).normal(size=(60, 2)) @ [[1, 1, 1, 1, 1, 1], [-0.4, -0.3, -0.2, -0.1, 0, 0.1]]
-    rows[0] = [-2, -1.5, -1, -0.5, 0, 0.5]
-    ragged = rows.copy()
-    ragged[0, -1] = np.nan
-    np.testing.assert_allclose(as_panel(ragged, 1).second_moment, np.cov(rows.T, bias=True), atol=1e-6)
+def test_no_blank_is_filled_from_another_curve():
+    rows = np.random.default_rng(0).normal(size=(60, 1)) * [1, 2, 3, 4]
+    holed = rows.copy()
+    holed[0, 1] = holed[1, 2:] = np.nan
+    holed[0, 2] = 99
+    filled, _ = filled_from_neighbours(holed, np.array([0, 0, 1, 1]))
+    assert filled[0, 1] == pytest.approx(rows[0, 1]) and np.isnan(filled[1, 2:]).all()
+
+
+def test_rows_count_for_less_only_where_volatility_clusters():
+    rng, dates = np.random.default_rng(0), pd.bdate_range("1990", periods=8000)
+    steps = 0.1 * rng.multivariate_normal(np.zeros(3), smooth_covariance()[:3, :3], len(dates))
+    sizes = np.repeat(np.exp(0.5 * rng.normal(size=32)), 250)[:, None]
+    steady, clustered = (pd.DataFrame(5 + own.cumsum(axis=0), dates, [1, 2, 3]) for own in (steps, steps * sizes))
+    assert bp.changes(steady, horizon="1B").effective_rows == 7999
+    # The mean of 32 independent variances is as sure as this many Normal rows.
+    expected = 2 * 32 / ((sizes**2).var() / (sizes**2).mean() ** 2)
+    panel = bp.changes(clustered, horizon="1B")
+    assert expected / 2 < panel.effective_rows < 2 * expected and "volatility clusters" in repr(panel)
+    assert panel.with_overlap(1).effective_rows == 7999 and bp.changes(clustered).clustering == 1
 
 
 def test_the_gilts_known_values(gilts):

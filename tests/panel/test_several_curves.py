@@ -98,19 +98,10 @@ def test_faults_name_the_curve(both):
         bp.changes({1: both["real"], 2: both["nominal"]})
 
 
-def test_no_position_smoothing_or_completion_crosses_into_the_next_curve(both):
+def test_no_position_or_smoothing_crosses_into_the_next_curve(both):
     from bayespca.panel.positions import checked_positions
 
     panel = bp.changes(both)
     weights = checked_positions(panel)
     assert (((weights["nominal"] != 0).any(axis=1)) != (weights["real"] != 0).any(axis=1)).all()
     assert not bp.priors.Smooth().correlation(panel.columns)[:8, 8:].any()
-
-    # Whatever follows it in the panel, a late long end is completed from its own curve.
-    late = both["nominal"].copy()
-    late.loc[:"1995", 10.0] = np.nan
-    found = []
-    for other in (both["real"], walk(late.index, 3)):
-        gappy = bp.changes({"nominal": late, "real": other}, maturities="all")
-        found.append((np.concatenate(list(gappy.completions())) + gappy.mean.values)[:, :168, 7].mean(axis=0))
-    np.testing.assert_allclose(*found, atol=0.01)

@@ -49,7 +49,6 @@ def test_the_comparison_summarises_the_dense_draws(example_fit, residual):
     eigenvalues, vectors = np.linalg.eigh(C)
     np.testing.assert_allclose(found["classical"], A)
     np.testing.assert_allclose(found["mean"], C.mean(axis=0))
-    np.testing.assert_allclose(found["mean"], example_fit.estimate.covariances(residual).mean())
     np.testing.assert_allclose([found["lower"], found["upper"]], np.quantile(C, [0.1, 0.9], axis=0))
     butterfly = np.array([0, 0, 0, -1, 0, 2, 0, -1])
     expected = {
@@ -66,16 +65,14 @@ def test_the_comparison_summarises_the_dense_draws(example_fit, residual):
     np.testing.assert_allclose(found["misfit"], A - bp.ppca(covariance=A).covariance, atol=1e-12)
 
 
-def test_the_observed_residual_is_the_dense_sandwich(example_fit):
-    spectrum, U = np.linalg.eigh(example_fit.panel.second_moment)
-    g = example_fit.estimate.covariances("observed").noise[:, 0]
-    own, adjusted = (example_fit.covariance(residual).values.reshape(-1, 8, 8) for residual in ("model", "observed"))
-    for index in (0, 1234):
-        gains = np.append(g[index] * np.sqrt(spectrum[:5]) / example_fit.draws("sigma")[index], np.ones(3))
-        T = U * gains @ U.T
-        np.testing.assert_allclose(adjusted[index], T @ own[index] @ T)
-    degrees = example_fit.panel.effective_rows - 3
-    assert stats.kstest(degrees / g**2, stats.chi2(degrees).cdf).pvalue > 0.01
+def test_risk_takes_the_models_leading_scores_and_gives_each_other_direction_its_own_law(example_fit):
+    spectrum, U = np.linalg.eigh(example_fit.panel.second_moment(3))
+    model, risk = (U.T @ example_fit.covariance(name).values.reshape(-1, 8, 8) @ U for name in ("model", "observed"))
+    np.testing.assert_allclose(risk[:, 5:, 5:], model[:, 5:, 5:], atol=1e-10)
+    rows, mix = example_fit.panel.effective_rows, np.array([3, -2, 1, 0, 0.2, 0, 0, 0])
+    for weights in (np.eye(8)[0], np.eye(8)[4], mix):
+        ratios = rows * (weights**2 @ spectrum) / (weights @ risk @ weights)
+        assert stats.kstest(ratios[::4], stats.chi2(rows).cdf).pvalue > 0.01
 
 
 @pytest.mark.parametrize("noise", ["isotropic", "diagonal"])

@@ -132,9 +132,9 @@ def test_the_log_likelihood_is_a_density_of_the_yields(curves, options):
 
     found = fit(panel_of(0), **options)
     slopes = np.subtract(*(found.estimate.scaling.scaled(panel_of(step))[0][-1] for step in (1e-6, -1e-6))) / 2e-6
-    row = found.idata.observed_data["changes"].values[-1]
+    row, weight = found.idata.observed_data["changes"].values[-1], found.panel.effective_rows / len(found.panel.values)
     expected = stats.multivariate_normal(cov=found.covariance().values[0, 0]).logpdf(row) + np.log(slopes).sum()
-    assert found.add_log_likelihood().log_likelihood["changes"][0, 0, -1] == pytest.approx(expected, abs=1e-5)
+    assert found.add_log_likelihood().log_likelihood["changes"][0, 0, -1] == pytest.approx(weight * expected, abs=1e-5)
 
 
 def test_the_bolt_on_log_likelihood_is_of_the_whole_row(panel):

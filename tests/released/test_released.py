@@ -8,8 +8,13 @@ import xarray as xr
 import bayespca as bp
 from bayespca.views import Correlation, History, Stress, Volatility
 
+# The pinned fits have too few draws to pass.
+pytestmark = pytest.mark.filterwarnings("ignore::bayespca.DiagnosticsWarning")
+
 FORMAT_1 = Path(__file__).parent / "format_1"
 EXPECTED = json.loads((FORMAT_1 / "expected.json").read_text())
+FORMAT_2 = Path(__file__).parent / "format_2"
+EXPECTED_2 = json.loads((FORMAT_2 / "expected.json").read_text())
 
 
 @pytest.mark.parametrize("name", ["views", "gaps", "bolt_on", "bare"])
@@ -21,8 +26,8 @@ def test_a_released_fit_opens_whole_and_saves_again(name, tmp_path):
     fit.save(tmp_path / "again.nc")
     for opened in (fit, bp.load(tmp_path / "again.nc")):
         assert (opened.settings.n_components, opened.settings.draws, opened.settings.random_seed) == (2, 20, 1)
-        # With gaps the observed residual now carries the error of completing them.
-        for residual in ("model",) if name == "gaps" else ("model", "observed"):
+        # The latent model's observed residual is not stored, and has since been replaced.
+        for residual in ("model", "observed") if name == "bolt_on" else ("model",):
             mean = opened.covariance(residual).mean(("chain", "draw"))
             np.testing.assert_allclose(mean, EXPECTED[name][residual], rtol=1e-7)
 
@@ -43,3 +48,33 @@ def test_a_released_specification_gives_its_figures_within_monte_carlo_error():
     results = bp.run(FORMAT_1 / "specification.toml", progressbar=False)
     found = {name: loss.value_at_risk for name, loss in results.losses.items()}
     assert found == pytest.approx(EXPECTED["specification"], rel=0.03)
+
+
+@pytest.mark.parametrize("name", ["conditional", "curves", "monthly"])
+def test_a_fit_of_format_2_opens_whole_and_saves_again(name, tmp_path):
+    fit, stored = bp.load(FORMAT_2 / f"{name}.nc"), xr.load_datatree(FORMAT_2 / f"{name}.nc")
+    fit.save(tmp_path / "again.nc")
+    for opened in (fit, bp.load(tmp_path / "again.nc")):
+        for group in ("posterior", "sample_stats", "observed_data"):
+            xr.testing.assert_equal(opened.idata[group].to_dataset(), stored[group].to_dataset())
+        np.testing.assert_allclose(opened.covariance().mean(("chain", "draw")), EXPECTED_2[name]["model"])
+        assert opened.panel.effective_rows == pytest.approx(EXPECTED_2[name]["effective_rows"])
+        rises = bp.risk_model(opened).stresses()["by_maturity"].sel(direction="up", statistic="predictive")
+        np.testing.assert_allclose(rises, EXPECTED_2[name]["rises"], rtol=0.05)
+        if name == "conditional":
+            table = opened.views("model")[["prior", "data", "posterior"]]
+            np.testing.assert_allclose(table, EXPECTED_2[name]["views"], rtol=0.01)
+            assert opened.settings.views[0].rationale == "A test." and len(opened.missing()) == 74
+
+
+def test_a_specification_saved_with_format_2_gives_its_figures():
+    results = bp.run(FORMAT_2 / "default.toml", progressbar=False)
+    found = {name: loss.value_at_risk for name, loss in results.losses.items()}
+    assert found == pytest.approx(EXPECTED_2["default"], rel=0.03)
+
+
+def test_a_saved_view_now_holds_in_the_long_run_state_that_reports_it():
+    results = bp.run(FORMAT_2 / "capital.toml", progressbar=False)
+    assert results.stresses["by_maturity"].sel(maturity=10)[0, 1] > 220
+    # It was met at the latest state, and then raised to the long-run one.
+    assert 0.85 < results.losses["annuity"].value_at_risk / EXPECTED_2["capital"]["annuity"] < 0.97

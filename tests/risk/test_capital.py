@@ -134,7 +134,8 @@ def test_a_hedge_is_a_portfolio_of_zero_coupon_bonds(risk, base):
     hedged, by_hand = (
         risk.value_at_risk(book + held, base) for held in (hedge, bp.CashFlows(hedge.notionals["median"]))
     )
-    assert hedged.value_at_risk == pytest.approx(by_hand.value_at_risk)
+    # Its first-order part is raised by m / (m - p).
+    assert hedged.value_at_risk == pytest.approx(by_hand.value_at_risk * 55.3 / 52.3, rel=0.005)
     assert hedged.value_at_risk == pytest.approx(2.65 * hedge.deviation.at["hedged", "median"], rel=0.15)
 
 

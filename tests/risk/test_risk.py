@@ -171,11 +171,27 @@ def test_hedge_ratios(risk, example_fit):
     np.testing.assert_allclose(found.ratios["classical"], 100 * np.linalg.lstsq(rows[[2, 5, 10]], rows[7])[0])
     assert found.ratios["classical"].between(found.ratios["lower"], found.ratios["upper"]).all()
     left = 100 * (rows[[2, 5, 10]] @ found.ratios["classical"] - 100 * rows[7]).std()
-    assert found.deviation.at["hedged", "median"] == pytest.approx(left, rel=0.1)
+    assert found.deviation.at["hedged", "median"] == pytest.approx(left * 55.3 / 52.3, rel=0.1)
     neutral = risk.hedge(book, instruments=[1, 3, 10], method="components").ratios["classical"]
     components = example_fit.classical.components.to_pandas()
     np.testing.assert_allclose(neutral @ components.loc[neutral.index], 100 * components.loc[7])
     assert (risk.hedge(bp.KeyRates({2: 1, 5: -2, 10: 1})).deviation.loc["hedged"] == 0).all()
+
+
+def test_a_hedge_carries_the_error_of_having_been_fitted(curves):
+    risk, book = bp.risk_model(fit(bp.changes(curves, start=2010))), bp.KeyRates({7: -100})
+    hedge, rows = risk.hedge(book), risk.panel.effective_rows
+    by_hand = book + bp.KeyRates(hedge.ratios["median"])
+    loss = rows / (rows - 3) * risk.value_at_risk(by_hand).value_at_risk
+    assert risk.value_at_risk(book + hedge).value_at_risk == pytest.approx(loss)
+    assert risk.value_at_risk(2 * hedge + 2 * book).value_at_risk == pytest.approx(2 * loss)
+    unraised = risk.hedge(by_hand, instruments=[1]).deviation.at["unhedged", "median"]
+    assert hedge.deviation.at["hedged", "median"] == pytest.approx(rows / (rows - 3) * unraised)
+    # A move that is stated, or that happened, has no such error.
+    for method in (lambda held: risk.revalue(held, {"twist": {2: 50, 7: -50}}), risk.replay):
+        np.testing.assert_allclose(method(book + hedge)["loss"], method(by_hand)["loss"])
+    with pytest.raises(ValueError, match="too few to fit 7 instruments"):
+        bp.risk_model(fit(bp.changes(curves, start=2014))).hedge(book, instruments=[0.25, 0.5, 1, 2, 3, 5, 10])
 
 
 def test_bad_requests(risk, example_fit, ragged):

@@ -133,13 +133,12 @@ def test_gilts_at_the_defaults(gilt_fit):
     )
 
 
-def test_a_constant_covariance_fails_on_gilts_to_forty_years(gilt_curves):
-    with pytest.warns(bp.DiagnosticsWarning, match="extrapolates into the gaps"):
-        found = fit(bp.changes(gilt_curves, maturities=range(1, 41)))
-    assert [problem.kind for problem in found.diagnose().problems] == ["extrapolation", "remedy"]
-    assert "volatility='conditional'" in found.diagnose().problems[1]
-    volatility = found.compare()["volatility"].sel(statistic="median")
-    assert volatility.sel(maturity=26).item() == pytest.approx(volatility.sel(maturity=25).item(), rel=0.05)
+@pytest.mark.parametrize("pattern", ["boe_monthly_*.xlsx", "boe_real_monthly_*.xlsx"])
+def test_the_longest_gilts_stress_is_like_the_ten_year_one(real, pattern):
+    curves = bp.read_curves(*sorted(real.glob(pattern)))
+    found = fit(bp.changes(curves, maturities=range(3, 41)), volatility="conditional")
+    rises = bp.risk_model(found).stresses()["by_maturity"].sel(direction="up", statistic="predictive")
+    assert found.diagnose().ok and 0.55 < rises.sel(maturity=40) / rises.sel(maturity=10) < 1.25
 
 
 @pytest.mark.parametrize("maturities", [range(1, 41), [1, 2, 5, 10, 15, 20, 25, 30, 40]])
