@@ -64,7 +64,9 @@ def imported(
     settings, scaling = _matching(settings, panel, volatility, _fitted_rows(idata))
     _check_views(scaling, record)
     evidence = Evidence.of(scaling.rows, k, scaling.histories)
-    found = identified(W.reshape(chains * draws, -1, k), sigma.reshape(chains * draws, -1), evidence.axes[:, :k])
+    found = identified(
+        {"W": W.reshape(chains * draws, -1, k), "sigma": sigma.reshape(chains * draws, -1)}, evidence.axes[:, :k]
+    )
     if overlap is None and "row_weight" not in record and not views:
         _check_spread(found["eigenvalues"], panel)
     ours = posterior_group(found, chains, {"sigma": NOISES[settings.noise].dims(panel.columns)}, panel.columns)

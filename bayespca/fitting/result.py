@@ -19,7 +19,6 @@ from bayespca._utils.progress import shows_progress
 from bayespca.classical.axes import component_names, principal_rotation
 from bayespca.classical.pca import ClassicalPCA
 from bayespca.fitting import storage, workflow
-from bayespca.fitting.imported import imported
 from bayespca.fitting.sections import fit_sections
 from bayespca.forecast import judgement
 from bayespca.forecast.tail_check import tail_check
@@ -105,6 +104,9 @@ class Fit(Displayed):
         >>> bp.Fit.from_idata(draws, panel).diagnose().ok
         True
         """
+        # It brings in the samplers, which classical work does without.
+        from bayespca.fitting.imported import imported
+
         if isinstance(idata, Panel):
             raise ValueError("from_idata takes the draws first, and then the panel.")
         posterior = imported(idata, as_panel(panel), volatility, overlap, views, random_seed)
@@ -169,7 +171,7 @@ class Fit(Displayed):
         ----------
         residual : {"model", "observed"}, default "model"
             "model" is W W' + sigma^2 I. "observed" gives each draw the residual that the data show, which gets
-            butterflies and hedged positions right. It is an adjusted posterior, and the one that risk figures use.
+            butterflies and hedged positions right. It is the covariance that risk figures use.
         maturities : sequence of float, optional
             Only these maturities, in years. By default all. For several curves, like `{"real": [5, 10]}`.
         draws : int, optional

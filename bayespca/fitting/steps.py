@@ -1,6 +1,6 @@
-"""From a panel to a `Fit`: sample, identify, diagnose, and try again if need be."""
+"""A fit in four steps: state the model, sample it, identify the draws and diagnose them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import singledispatch
 
@@ -11,7 +11,7 @@ from bayespca.classical.axes import principal_axes
 from bayespca.classical.moments import Moments, check_components
 from bayespca.classical.pca import ClassicalPCA, classical_pca
 from bayespca.classical.rivals import ewma_covariance, rolling_covariance
-from bayespca.fitting.samplers import LatentSampler, OwnPriorSampler, Sampler, ScoreSampler
+from bayespca.model.evidence import Evidence
 from bayespca.model.models import EWMA, Bayesian, BoltOn, Classical, Latent, Model, Rolling
 from bayespca.model.priors import Neutral, Own
 from bayespca.model.problem import Problem
@@ -21,14 +21,95 @@ from bayespca.posterior.bolt_on import BoltOnPosterior
 from bayespca.posterior.diagnostics import MIN_ESS
 from bayespca.posterior.estimate import ClassicalEstimate, Estimate
 from bayespca.posterior.groups import Groups, arviz_groups
+from bayespca.posterior.identification import identified, on_fixed_axes
 from bayespca.posterior.latent import BEFORE_VIEWS, DATA_ALONE, Posterior
-from bayespca.sampling.runs import NotFinite, Run
+from bayespca.sampling.runs import Draws, NotFinite, Run
+from bayespca.sampling.samplers import LatentSampler, OwnPriorSampler, Sampler, ScoreSampler
 
 
 @singledispatch
 def estimate(model: Model, panel: Panel) -> Estimate:
     """Fit any model, without warnings: the caller looks at its `failures`."""
     raise NotImplementedError
+
+
+@estimate.register
+def _fit_latent(model: Latent, panel: Panel) -> Posterior:
+    model = _sized(model, panel)
+    with one_blas_thread():
+        # 1. State the model: its rows, its evidence, and its priors' scales.
+        problem = Problem.of(panel, model)
+        sampler = LatentSampler(problem) if model.prior.kernel else OwnPriorSampler(problem)
+        others = draws_without_views(model, panel)
+        # 2. Sample it.
+        for run, draws, statistics in _attempts(sampler, model):
+            # 3. Identify the draws.
+            draws = identified(draws, problem.evidence.axes[:, : model.k])
+            groups = arviz_groups(draws, statistics, sampler.dims, run, panel.columns)
+            posterior = Posterior(groups | others, panel, model, problem.scaling, problem.evidence)
+            # 4. Diagnose them, and try a more careful sampler if they fail.
+            if _has_converged(posterior):
+                break
+        return posterior
+
+
+@estimate.register
+def _fit_bolt_on(model: BoltOn, panel: Panel) -> Posterior:
+    model, panel = _sized(model, panel), panel.without_gaps("The bolt-on track")
+    with one_blas_thread():
+        scaling = model.scale(panel)
+        evidence = Evidence.of(scaling.rows, model.k)
+        sampler = ScoreSampler(model, scaling.rows, evidence)
+        # Its draws are independent, so there is no second attempt.
+        run, draws, statistics = next(_attempts(sampler, model))
+        groups = arviz_groups(
+            on_fixed_axes(draws, evidence.axes[:, : model.k]), statistics, sampler.dims, run, panel.columns
+        )
+        return BoltOnPosterior(groups, panel, model, scaling, evidence)
+
+
+def _attempts(sampler: Sampler, model: Bayesian) -> Iterator[tuple[Run, Draws, Draws]]:
+    """Each attempt that does not break down, with its draws and their statistics."""
+    has_drawn = False
+    for number, attempt in enumerate(sampler.attempts):
+        run = Run(attempt, model.draws, model.chains, task_seed(model.random_seed, number), is_retry=number > 0)
+        try:
+            with progress("Sampling again" if number else "Sampling"):
+                draws, statistics = sampler.sample(run)
+        except NotFinite:
+            if not has_drawn and attempt is sampler.attempts[-1]:
+                raise
+            continue
+        has_drawn = True
+        yield run, draws, statistics
+
+
+def _has_converged(posterior: Posterior) -> bool:
+    """A run that was made short on purpose is not lengthened."""
+    diagnosis, settings = posterior.convergence, posterior.settings
+    return not diagnosis.divergences and (diagnosis.mixed or settings.draws * settings.chains < 2 * MIN_ESS)
+
+
+def draws_without_views(model: Latent, panel: Panel) -> Groups:
+    """Risk starts from these, so that it applies each view once. The default prior stands in for an unknown one."""
+    stands_in = isinstance(model.prior, Own) and model.prior.function is None
+    histories = tuple(view for view in model.views if isinstance(view, History))
+    wanted: dict[str, Sequence[View]] = {DATA_ALONE: ()} if model.views else {}
+    if 0 < len(histories) < len(model.views):
+        wanted[BEFORE_VIEWS] = histories
+    groups = {}
+    for name, views in wanted.items():
+        refit = _fit_latent(replace(model, views=views, prior=Neutral() if stands_in else model.prior), panel)
+        groups[name] = refit.groups["posterior"][["loadings", "sigma"]].assign_attrs(stands_in=int(stands_in))
+    return groups
+
+
+def _sized[Kind: Bayesian](model: Kind, panel: Panel) -> Kind:
+    model = model.sized(panel)
+    k = check_components(model.k, len(panel.columns), spare=1)
+    cells = 6 * model.draws * model.chains * len(panel.columns) * k
+    check_memory(cells, "Sampling", "Use fewer draws, chains or maturities.")
+    return model
 
 
 @estimate.register
@@ -52,77 +133,3 @@ def _known_covariance(model: Classical, panel: Panel, covariance: Array) -> Esti
     moments = Moments(covariance, panel.columns, panel.without_gaps(model.description))
     k = check_components(model.k, len(panel.columns), spare=0)
     return ClassicalEstimate(ClassicalPCA(moments, k, *principal_axes(covariance)), model)
-
-
-@estimate.register
-def _sample_latent(model: Latent, panel: Panel) -> Posterior:
-    model = model.sized(panel)
-    _check_size(model, panel)
-    with one_blas_thread():
-        problem = Problem.of(panel, model)
-        sampler = LatentSampler(problem) if model.prior.kernel else OwnPriorSampler(problem)
-        extra = draws_without_views(model, panel)
-        return _sample_until_converged(
-            sampler,
-            model,
-            panel,
-            lambda groups: Posterior(groups | extra, panel, model, problem.scaling, problem.evidence),
-        )
-
-
-def draws_without_views(model: Latent, panel: Panel) -> Groups:
-    """Risk starts from these, so that it applies each view once. The default prior stands in for an unknown one."""
-    stands_in = isinstance(model.prior, Own) and model.prior.function is None
-    histories = tuple(view for view in model.views if isinstance(view, History))
-    wanted: dict[str, Sequence[View]] = {DATA_ALONE: ()} if model.views else {}
-    if 0 < len(histories) < len(model.views):
-        wanted[BEFORE_VIEWS] = histories
-    groups = {}
-    for name, views in wanted.items():
-        refit = _sample_latent(replace(model, views=views, prior=Neutral() if stands_in else model.prior), panel)
-        groups[name] = refit.groups["posterior"][["loadings", "sigma"]].assign_attrs(stands_in=int(stands_in))
-    return groups
-
-
-@estimate.register
-def _sample_bolt_on(model: BoltOn, panel: Panel) -> Posterior:
-    model = model.sized(panel)
-    _check_size(model, panel)
-    panel = panel.without_gaps("The bolt-on track")
-    with one_blas_thread():
-        scaling = model.scale(panel)
-        sampler = ScoreSampler(model, scaling.rows)
-        return _sample_until_converged(
-            sampler, model, panel, lambda groups: BoltOnPosterior(groups, panel, model, scaling)
-        )
-
-
-def _sample_until_converged(
-    sampler: Sampler, model: Bayesian, panel: Panel, as_posterior: Callable[[Groups], Posterior]
-) -> Posterior:
-    """The first attempt that converges, or else the last."""
-    result = None
-    for number, attempt in enumerate(sampler.attempts):
-        run = Run(attempt, model.draws, model.chains, task_seed(model.random_seed, number))
-        try:
-            with progress("Sampling again" if number else "Sampling"):
-                draws, statistics = sampler.sample(run)
-        except NotFinite:
-            if result is None and attempt is sampler.attempts[-1]:
-                raise
-            continue
-        notes = [f"Sampled again by {attempt}, as the first attempt did not converge."] if number else []
-        result = as_posterior(arviz_groups(draws, statistics, sampler.dims, run, panel.columns, notes))
-        # A run made short on purpose is not lengthened.
-        if not result.convergence.divergences and (
-            result.convergence.mixed or model.draws * model.chains < 2 * MIN_ESS
-        ):
-            break
-    assert result is not None
-    return result
-
-
-def _check_size(model: Bayesian, panel: Panel) -> None:
-    k = check_components(model.k, len(panel.columns), spare=1)
-    cells = 6 * model.draws * model.chains * len(panel.columns) * k
-    check_memory(cells, "Sampling", "Use fewer draws, chains or maturities.")

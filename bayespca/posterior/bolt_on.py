@@ -14,9 +14,9 @@ from bayespca.model.models import BoltOn
 from bayespca.model.tails import NormalTails, StudentScores
 from bayespca.posterior import diagnostics
 from bayespca.posterior.estimate import RESIDUALS
-from bayespca.posterior.groups import Draws
 from bayespca.posterior.identification import on_fixed_axes
 from bayespca.posterior.latent import Posterior
+from bayespca.sampling.runs import Draws
 
 _ROUNDING = 1e-26
 

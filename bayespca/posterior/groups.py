@@ -6,14 +6,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayespca._utils.arrays import Array
 from bayespca._utils.provenance import library_versions
 from bayespca.classical.axes import component_names
 from bayespca.panel.columns import Columns
-from bayespca.sampling.runs import Run
+from bayespca.sampling.runs import Dims, Draws, Run
 
-type Draws = dict[str, Array]
-type Dims = dict[str, tuple[str, ...]]
 type Groups = dict[str, xr.Dataset]
 
 
@@ -48,8 +45,9 @@ def root_group() -> xr.Dataset:
     return xr.Dataset(attrs={"versions": json.dumps(library_versions())})
 
 
-def arviz_groups(draws: Draws, statistics: Draws, dims: Dims, run: Run, columns: Columns, notes: list[str]) -> Groups:
+def arviz_groups(draws: Draws, statistics: Draws, dims: Dims, run: Run, columns: Columns) -> Groups:
     attempt = run.attempt
+    notes = [f"Sampled again by {attempt}, as the first attempt did not converge."] if run.is_retry else []
     attrs: dict[str, Any] = {"sampler": attempt.sampler, "inference_library": "bayespca"}
     if attempt.sampler == "gibbs":
         attrs["sweeps_per_draw"] = attempt.thin

@@ -9,20 +9,12 @@ from numpy.typing import ArrayLike
 from bayespca._utils.arrays import Array, sum_of_squares
 from bayespca._utils.checks import warn
 from bayespca._utils.findings import Finding, as_findings
+from bayespca._utils.parallel import in_blocks
 from bayespca.classical.axes import aligned, component_names, mean_axes, principal_rotation
 from bayespca.covariance.factored import Covariances
+from bayespca.sampling.runs import Draws
 
 _TIE_DEGREES = 20
-
-
-def random_rotations(count: int, k: int, rng: np.random.Generator) -> Array:
-    """Uniformly distributed orthogonal matrices, by Gram-Schmidt on all of them at once."""
-    columns = rng.standard_normal((k, k, count))
-    for j, column in enumerate(columns):
-        for earlier in [*columns[:j]] * 2:
-            column -= earlier * (earlier * column).sum(axis=0)
-        column /= np.sqrt((column**2).sum(axis=0))
-    return np.ascontiguousarray(columns.T)
 
 
 def ties(loadings: Array) -> list[Finding]:
@@ -106,8 +98,13 @@ def _like(template: ArrayLike, values: Array) -> Array | xr.DataArray:
     return template.copy(data=values).assign_coords({template.dims[-1]: component_names(values.shape[-1])})
 
 
-def identified(W: Array, sigma: Array, reference: Array) -> dict[str, Array]:
-    """The variables of a latent posterior, from W (draw, N, k) and sigma (draw, 1 or N)."""
+def identified(draws: Draws, reference: Array) -> Draws:
+    """Draws of W (draw, N, k) and sigma, with the loadings, components and eigenvalues that they imply."""
+    W, sigma = draws["W"], draws["sigma"].reshape(len(draws["W"]), -1)
+    return draws | in_blocks(lambda block: _identified(W[block], sigma[block], reference), len(W), W[0].size)
+
+
+def _identified(W: Array, sigma: Array, reference: Array) -> Draws:
     loadings = W @ principal_rotation(W, reference)
     if sigma.shape[1] > 1:
         eigenvalues, components = Covariances(loadings, W.shape[2], sigma).leading()
@@ -115,10 +112,10 @@ def identified(W: Array, sigma: Array, reference: Array) -> dict[str, Array]:
     else:
         signal = sum_of_squares(loadings.mT)
         eigenvalues, components, sigma = signal + sigma**2, loadings / np.sqrt(signal)[:, None], sigma[:, 0]
-    return {"W": W, "sigma": sigma, "loadings": loadings, "components": components, "eigenvalues": eigenvalues}
+    return {"sigma": sigma, "loadings": loadings, "components": components, "eigenvalues": eigenvalues}
 
 
-def on_fixed_axes(draws: dict[str, Array], axes: Array) -> dict[str, Array]:
+def on_fixed_axes(draws: Draws, axes: Array) -> Draws:
     """The variables of a bolt-on posterior, from `score_sd` (draw, k) and the classical axes (N, k)."""
     sds = draws["score_sd"]
     components = np.tile(axes, (len(sds), 1, 1))

@@ -29,9 +29,10 @@ from bayespca.model.views import Conditions, conflicts, latest_yields
 from bayespca.panel.panel import Panel
 from bayespca.posterior import diagnostics, rows
 from bayespca.posterior.estimate import RESIDUALS, Estimate
-from bayespca.posterior.groups import Draws, identified_first
+from bayespca.posterior.groups import identified_first
 from bayespca.posterior.identification import identified
 from bayespca.reading.frames import When
+from bayespca.sampling.runs import Draws
 
 # The groups of a fit with views: draws made with none of them, and with its other histories alone.
 DATA_ALONE, BEFORE_VIEWS = "data_alone", "before_views"
@@ -51,7 +52,7 @@ class Posterior(Estimate):
     has_noise: ClassVar[bool] = True
     residual_notes: ClassVar[dict[str, str]] = {
         "observed": "It carries the observed residual, so that butterflies and hedged books keep the risk that the "
-        "data show. That is an adjusted posterior, not the model's own.",
+        "data show. That is not the model's own posterior.",
         "model": "It carries the model's own independent noise, which can overstate a butterfly tenfold.",
     }
 
@@ -207,7 +208,7 @@ class Posterior(Estimate):
     def prior_draws(self, rng: np.random.Generator) -> Draws:
         """As many as the posterior has, with the same variables, and before any views."""
         drawn = prior_draws(self._problem, len(self.model_covariance), rng)
-        return drawn | identified(drawn["W"], drawn["sigma"], self.evidence.axes[:, : self.settings.k])
+        return identified(drawn, self.evidence.axes[:, : self.settings.k])
 
     def log_prior(self) -> Draws:
         """Each term of the prior at each draw, the views included."""

@@ -7,6 +7,10 @@ import numpy as np
 
 from bayespca._utils.arrays import Array
 
+# Variables with all chains along their first axis, and the names of their other axes.
+type Draws = dict[str, Array]
+type Dims = dict[str, tuple[str, ...]]
+
 
 class NotFinite(ValueError):
     """A run broke down, and another seed or smaller steps may not."""
@@ -45,6 +49,7 @@ class Run:
     draws: int
     chains: int
     seed: int
+    is_retry: bool = False
 
     @property
     def thin(self) -> int:

@@ -5,9 +5,9 @@ import xarray as xr
 from truth import fit
 
 import bayespca as bp
-from bayespca.fitting.samplers import OwnPriorSampler
 from bayespca.model.models import Latent
 from bayespca.model.problem import Problem
+from bayespca.sampling.samplers import OwnPriorSampler
 
 DIMS = ("maturity", "component")
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bayespca as bp
-from bayespca.posterior.identification import random_rotations
+from bayespca.sampling.samplers import random_rotations
 
 
 @given(st.integers(0, 1000), st.integers(2, 4))

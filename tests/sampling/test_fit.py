@@ -17,8 +17,7 @@ import bayespca as bp
 from bayespca.model.priors import ARD, Neutral, Normal, Smooth, matrix_f_loadings
 from bayespca.panel.panel import as_panel
 from bayespca.panel.positions import observed_standard_deviations, positions
-from bayespca.posterior import samplers
-from bayespca.sampling import compiled
+from bayespca.sampling import compiled, samplers
 from bayespca.sampling.runs import GIBBS, NUTS
 from bayespca.studies.held_out import _chosen
 

@@ -1,4 +1,4 @@
-"""Each model's way from a run's settings to identified draws."""
+"""Samplers for each model."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,8 +15,6 @@ from bayespca.model.models import BoltOn
 from bayespca.model.priors import ARD_SHAPE
 from bayespca.model.problem import Problem
 from bayespca.panel.panel import Panel
-from bayespca.posterior.groups import Dims, Draws
-from bayespca.posterior.identification import identified, on_fixed_axes, random_rotations
 from bayespca.sampling.bolt_on import ScoreLaw
 from bayespca.sampling.gibbs import sample_rotations
 from bayespca.sampling.latent import LatentTarget, is_diagonal_in_eigenbasis
@@ -30,6 +28,8 @@ from bayespca.sampling.runs import (
     NUTS_ON_FREE_W,
     NUTS_WITH_ROTATION,
     Attempt,
+    Dims,
+    Draws,
     Run,
     statistics_without_nuts,
 )
@@ -44,7 +44,7 @@ class Sampler(Protocol):
     @property
     def dims(self) -> Dims: ...
     def sample(self, run: Run) -> tuple[Draws, Draws]:
-        """The variables, with all chains along their first axis, and the statistics (chain, draw)."""
+        """The variables, not yet identified, and the statistics (chain, draw)."""
 
 
 @dataclass(frozen=True)
@@ -90,8 +90,8 @@ class LatentSampler:
         rotations = None if problem.prior.prunes_components else random_rotations(count, problem.k, rng)
 
         def variables(draws: slice) -> Draws:
-            found = identified(*parameters(draws), problem.evidence.axes[:, : problem.k])
-            return found if rotations is None else found | {"W": found["loadings"] @ rotations[draws]}
+            W, sigma = parameters(draws)
+            return {"W": W if rotations is None else W @ rotations[draws], "sigma": sigma}
 
         found = in_blocks(variables, count, problem.size * problem.k)
         if problem.prior.prunes_components:
@@ -117,11 +117,7 @@ class OwnPriorSampler:
         if run.attempt is not NUTS_WITH_ROTATION:
             target, adaptation = target.without_chart() if target.in_chart else target, "low_rank"
         positions, statistics = sample_density(target.density, run, adaptation)
-        found, reference = (
-            self.prior.variables(target.values(positions)),
-            self.problem.evidence.axes[:, : self.problem.k],
-        )
-        return found | identified(found["W"], found["sigma"].reshape(len(positions), -1), reference), statistics
+        return self.prior.variables(target.values(positions)), statistics
 
 
 class ScoreSampler:
@@ -129,11 +125,9 @@ class ScoreSampler:
 
     attempts = DIRECT
 
-    def __init__(self, model: BoltOn, panel: Panel) -> None:
-        evidence = Evidence.of(panel, model.k)
-        self.axes = evidence.axes[:, : model.k]
+    def __init__(self, model: BoltOn, panel: Panel, evidence: Evidence) -> None:
         self.dims: Dims = {}
-        scores = panel.values @ self.axes * np.sqrt(len(panel.values) / panel.divisor)
+        scores = panel.values @ evidence.axes[:, : model.k] * np.sqrt(len(panel.values) / panel.divisor)
         scale = model.prior.scale_for(evidence.eigenvalues)
         self.laws = [
             ScoreLaw(column, evidence.rows, model.is_student, scale, model.prior.df_mean) for column in scores.T
@@ -144,4 +138,14 @@ class ScoreSampler:
         drawn = [law.draw(run.chains * run.draws, rng) for law in self.laws]
         found = {name: np.column_stack([draws[name] for draws in drawn]) for name in drawn[0]}
         statistics = statistics_without_nuts(found.pop("lp").sum(axis=1).reshape(run.chains, run.draws))
-        return on_fixed_axes(found, self.axes), statistics
+        return found, statistics
+
+
+def random_rotations(count: int, k: int, rng: np.random.Generator) -> Array:
+    """Uniformly distributed orthogonal matrices, by Gram-Schmidt on all of them at once."""
+    columns = rng.standard_normal((k, k, count))
+    for j, column in enumerate(columns):
+        for earlier in [*columns[:j]] * 2:
+            column -= earlier * (earlier * column).sum(axis=0)
+        column /= np.sqrt((column**2).sum(axis=0))
+    return np.ascontiguousarray(columns.T)
