@@ -19,6 +19,8 @@ _RULE_UNDER_HEADER = "    \n    \n -- \n    \n    \n    \n    \n    \n"
 NOT_AVAILABLE = "n/a"
 # A column of text may be wrapped to this.
 _TEXT_WIDTH = 20
+# Headings are wrapped to the first of these at which their table fits.
+_HEADING_WIDTHS = (24, 16, 13, 10)
 _FIGURE = re.compile(rf"[-+]?\d|{NOT_AVAILABLE}|over \d|inf")
 
 
@@ -150,10 +152,13 @@ def _side_by_side(section: Section, width: int) -> list[list[_Column]]:
     if section.table is None:
         return []
     header, rows, is_number = section.cells()
-    columns = []
-    for name, number, *cells in zip(header, is_number, *rows, strict=True):
-        heading = textwrap.fill(name, max(map(len, [*cells, *name.split(), "-" * 10]))) if number else name
-        columns.append(_Column(heading, number, cells))
+    for heading_width in _HEADING_WIDTHS:
+        columns = []
+        for name, number, *cells in zip(header, is_number, *rows, strict=True):
+            room = max(heading_width, *map(len, [*cells, *name.split(), ""]))
+            columns.append(_Column(textwrap.fill(name, room) if number else name, number, cells))
+        if sum(column.width for column in columns) <= width + 3:
+            break
     labels = columns[: section.table.index.nlevels]
     parts = [list(labels)]
     for column in columns[len(labels) :]:

@@ -4,20 +4,21 @@ import numpy as np
 import pandas as pd
 
 from bayespca._utils.display import Section, format_money, format_moves, rounded
+from bayespca._utils.findings import Finding
 from bayespca.app.capital import Capital
+from bayespca.app.findings import choices_that_matter, exceeded_capital, exceeded_stresses
 from bayespca.app.results import Figures
-from bayespca.curves.standard import RULES
+from bayespca.curves.rules import RULES
 from bayespca.forecast.tail_check import tail_section
 from bayespca.model.models import Latent
 from bayespca.model.volatility import Conditional
 from bayespca.panel.horizon import horizon_years
 from bayespca.risk.portfolios import KeyRates
 from bayespca.risk.stresses import implausible
-from bayespca.studies.sensitivity import verdict
 
 
 def stress_section(results: Figures) -> Section:
-    panel, columns = results.fit.panel, results.fit.panel.columns.key_columns()
+    panel, columns = results.risk.panel, results.risk.panel.columns.key_columns()
     up, down = (table[columns] for table in results.stresses["by_maturity"].values)
     names = ["classical up", "up", "up lower", "up upper", "classical down", "down"]
     table = pd.DataFrame(np.hstack([up, down[:, :2]]).round(), pd.Index(panel.labels, name="maturity")[columns], names)
@@ -27,16 +28,19 @@ def stress_section(results: Figures) -> Section:
     )
     lines = [
         *implausible(results.risk.forecast.panel, results.start, stressed),
+        *exceeded_stresses(results),
         *results.start.notes,
         *results.risk.notes,
         "Up and down include parameter uncertainty; lower and upper are the 90% interval for the stress that known "
         "parameters would give.",
     ]
-    return Section("Each maturity alone (bp)", lines, table)
+    if panel.has_gaps:
+        lines.append("Each classical stress rests on that maturity's own history.")
+    return Section(f"Each maturity alone (bp): {results.model_name}", lines, table)
 
 
 def shape_section(results: Figures) -> Section:
-    columns = results.fit.panel.columns
+    columns = results.risk.panel.columns
     table = results.shape_stresses.iloc[:, columns.key_columns()].round()
     lines = ["Each component is moved alone, to its own quantile. component_stresses_wide_bp.csv has every maturity."]
     if columns.is_joint:
@@ -47,7 +51,7 @@ def shape_section(results: Figures) -> Section:
 
 
 def volatility_section(results: Figures) -> Section:
-    columns, tables = results.fit.panel.columns, {}
+    columns, tables = results.risk.panel.columns, {}
     for column in columns.nearest(2, 10, 30):
         own = results.volatility_stresses.iloc[column :: len(columns)]
         tables[columns.labels[column]] = own.droplevel(columns.index.names)
@@ -56,8 +60,7 @@ def volatility_section(results: Figures) -> Section:
     lines = [
         *results.volatility_models.notes,
         "The constant model weighs all of history alike. The conditional one starts from today's level of yields, and "
-        "from the latest state of volatility or from its long-run law. It has forecast better on most markets, but the "
-        "rises of 2022 broke its stresses on gilts.",
+        "from the latest state of volatility or from its long-run law. It has forecast better on most markets.",
     ]
     return Section("Constant and conditional volatility", lines, table)
 
@@ -74,9 +77,11 @@ def sensitivity_section(results: Figures) -> Section:
         table[f"capital: {name}"] = [format_money(figure, capital.loss.monte_carlo_error) for figure in figures]
     if found["note"].any():
         table["note"] = found["note"].str.replace(r"^(Refused: .*?\.) .*", r"\1", regex=True).replace("", "none")
-    lines = ["Stresses up / down in bp, with one choice changed at a time.", *verdict(found)]
-    if found["up"].isna().any():
-        lines.append("Figures are n/a where the choice was refused, for the reason in the note.")
+    lines = ["Stresses up / down in bp, with one choice changed at a time.", *choices_that_matter(results)]
+    if found.isna().any(axis=None):
+        lines.append(
+            "Figures are n/a where the choice was refused, as the note says, or its window lacks the maturity."
+        )
     return Section("What moves the answer", lines, table)
 
 
@@ -88,7 +93,7 @@ def _ranked(table: pd.DataFrame, capital: Capital, results: Figures) -> pd.DataF
     """Losses with their rarity, as text."""
     shown, longest = (
         pd.DataFrame(index=table.index),
-        results.spec.risk.scenarios * horizon_years(str(results.fit.panel.horizon)),
+        results.spec.risk.scenarios * horizon_years(str(results.risk.panel.horizon)),
     )
     shown["loss"] = [format_money(loss, capital.loss.monte_carlo_error) for loss in table["loss"]]
     if "hedged_loss" in table:
@@ -101,6 +106,13 @@ def _ranked(table: pd.DataFrame, capital: Capital, results: Figures) -> pd.DataF
         for years in table["return_period"]
     ]
     return shown
+
+
+def _about(name: str, line: str) -> str:
+    """A warning moves to the first screen, where it needs its portfolio's name."""
+    if isinstance(line, Finding) and line.kind in ("beyond_the_model", "valuation_date", "infinite_shortfall"):
+        return line.reworded(f"{name}: {line}")
+    return line
 
 
 def portfolio_sections(name: str, results: Figures) -> list[Section]:
@@ -119,18 +131,24 @@ def portfolio_sections(name: str, results: Figures) -> list[Section]:
         index=lambda text: text.replace("_", " ")
     )
     sections = [
-        Section(f"{name}: {measures.title.lower()}", [*measures.lines, *capital.notes], table),
+        Section(
+            f"{name}: {measures.title.lower()}, {results.model_name}",
+            [*(_about(name, line) for line in measures.lines), *exceeded_capital(name, results), *capital.notes],
+            table,
+        ),
         *sources,
         Section(f"The hedge: {what}", lines, held),
         Section(
             "The loss after hedging",
-            [line for line in capital.hedged.notes if getattr(line, "kind", "") == "infinite_shortfall"],
+            ["Figures are n/a where the expected shortfall is infinite."] if after.isna().any(axis=None) else [],
             after,
         ),
     ]
     if capital.moves is not None:
-        titles = {rules: RULES[rules].title for rules in RULES} | {"own": "Your own"}
-        lines = ["The 2027 shocks come from transcriptions, and were not checked against the Official Journal."]
+        titles = {name: rules.title.removeprefix("the ") for name, rules in RULES.items()} | {"own": "Your own"}
+        lines = [
+            "The EU's 2027 shocks and the UK's rules come from second-hand copies, and were not read in the original."
+        ]
         table = _ranked(capital.moves, capital, results).rename(index=titles, level="source")
         sections.append(Section("Named moves, ranked under the model", lines, table))
     replay = _ranked(capital.replay, capital, results).rename_axis("period ending")
@@ -155,7 +173,7 @@ def portfolio_sections(name: str, results: Figures) -> list[Section]:
 
 def coverage_section(results: Figures) -> Section:
     """Neighbouring maturities with one and the same history share a line."""
-    columns, table, rows = results.fit.panel.columns, results.coverage().round({"years": 1, "independent_rows": 1}), {}
+    columns, table, rows = results.risk.panel.columns, results.coverage().round({"years": 1, "independent_rows": 1}), {}
     for curve in columns.curves:
         own = table.iloc[curve.span]
         for run in np.split(np.array(curve.columns), np.flatnonzero((own != own.shift()).any(axis=1))[1:]):
@@ -166,28 +184,33 @@ def coverage_section(results: Figures) -> Section:
 
 
 def method_section(results: Figures) -> Section:
-    settings, panel = results.fit.settings, results.fit.panel
+    settings, panel = results.forecast_fit.settings, results.risk.panel
     lines = [
         f"The data are {panel.columns.transform} changes in yields over {panel.horizon}, less their mean. Changes "
-        "that overlap "
-        f"are weighted down, so that {len(panel.values):,} of them count as {panel.effective_rows:.0f} independent "
-        "ones."
+        f"that overlap are weighted down, so that {len(panel.values):,} of them count as {panel.effective_rows:.0f} "
+        "independent ones."
     ]
     if isinstance(settings, Latent):
         lines.append(
             f"Each change is modelled as {settings.k} components plus noise: Normal, with covariance W W' + sigma^2 I. "
             "Classical PCA gives one covariance. Here it is sampled from the posterior of W and sigma, so every "
-            "figure has an "
-            "interval, and views can enter as priors."
+            "figure has an interval, and views can enter as priors."
         )
     else:
         lines.append(
             f"The {settings.k} classical components are held fixed, and the law of each one's scores is sampled."
         )
+    if results.has_two_models:
+        lines.append(
+            "The components describe history, with one covariance for all times. Stresses and capital are a forecast, "
+            "from a second fit."
+        )
+    if panel.has_gaps:
+        lines.append("A maturity that starts late follows the nearest earlier one, by their spread since it began.")
     if isinstance(settings.volatility, Conditional):
         lines.append(
-            "Each change is first rescaled to today's level of yields and today's state of volatility. The next one is "
-            "Student-t, and yields can rise further than they can fall."
+            "For the forecast, each change is rescaled to today's level of yields and today's state of volatility. The "
+            "next one is Student-t, and yields can rise further than they can fall."
         )
     lines.append(
         "A stress is a quantile of the forecast, averaged over the posterior, so it includes parameter uncertainty."
@@ -195,9 +218,7 @@ def method_section(results: Figures) -> Section:
     if results.capital:
         lines.append(
             f"Capital is the {100 * results.spec.risk.level:g}% point of the loss in {results.spec.risk.scenarios:,} "
-            "scenarios, each "
-            "revalued in full. The curve moves at once: nothing ages or accrues. Beyond the modelled maturities the "
-            "base curve "
-            "moves as the last of them does, unless a regulatory extrapolation takes over."
+            "scenarios, each revalued in full. The curve moves at once: nothing ages or accrues. Beyond the modelled "
+            "maturities the base curve moves as the last of them does, unless a regulatory extrapolation takes over."
         )
     return Section("Method", lines)

@@ -56,6 +56,7 @@ Kind = Annotated[str | None, _reading("zero, par or forward.")]
 Basis = Annotated[str | None, _reading("nominal, real or inflation.")]
 Compounding = Annotated[str | None, _reading("continuous, annual or semiannual.")]
 Averaged = Annotated[bool | None, _reading("How each period's yield was taken.", "--averaged/--end-of-period")]
+Currency = Annotated[str | None, _reading("Such as GBP, where the publisher does not settle it.")]
 Curve = Annotated[
     list[str] | None,
     _reading("One of several curves: NAME, to find it in the files, or NAME=FILE. It may be repeated."),
@@ -67,7 +68,7 @@ Seed = Annotated[int | None, _overriding("The random seed.")]
 
 _INPUT_OPTIONS = (
     *("units", "maturity_unit", "sheet", "dayfirst", "encoding", "columns", "series"),
-    *("kind", "basis", "compounding", "averaged"),
+    *("kind", "basis", "compounding", "averaged", "currency"),
 )
 _FLAGS = {
     **{name: f"--{name.replace('_', '-')}" for name in (*_INPUT_OPTIONS, "overwrite")},
@@ -159,7 +160,9 @@ def run(
     horizon: Horizon = None,
     maturities: Maturities = None,
     components: Components = None,
-    volatility: Annotated[str | None, _overriding("constant or conditional.")] = None,
+    volatility: Annotated[
+        str | None, _overriding("constant or conditional, for one model that does both jobs.")
+    ] = None,
     scenarios: Annotated[str | None, _overriding("Write the scenarios too, as csv or parquet.")] = None,
     seed: Seed = None,
     curve: Curve = None,
@@ -174,6 +177,7 @@ def run(
     basis: Basis = None,
     compounding: Compounding = None,
     averaged: Averaged = None,
+    currency: Currency = None,
 ) -> None:
     """Fit, compare with classical PCA, and write the report. Exits with 3 if the fit fails its diagnostics."""
     options = dict(locals())
@@ -188,7 +192,7 @@ def run(
         report = results.write(out, overwrite=overwrite)
         _show(results)
         print(f"Wrote {report}, with the workbook, posterior and tables beside it.")
-    if not results.fit.diagnose().ok:
+    if not results.passed:
         raise typer.Exit(FAILED_DIAGNOSTICS)
 
 
@@ -206,6 +210,7 @@ def inspect(
     basis: Basis = None,
     compounding: Compounding = None,
     averaged: Averaged = None,
+    currency: Currency = None,
 ) -> None:
     """Show what is in some files, how it was understood, and where the gaps lie."""
     options = dict(locals())
@@ -241,6 +246,7 @@ def backtest(
     basis: Basis = None,
     compounding: Compounding = None,
     averaged: Averaged = None,
+    currency: Currency = None,
 ) -> None:
     """Refit at each past date and score what followed. If interrupted, the same command carries on."""
     options = dict(locals())

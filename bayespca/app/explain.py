@@ -35,7 +35,7 @@ class _Run:
     @classmethod
     def of(cls, run: RunLike) -> "_Run":
         if isinstance(run, Figures):
-            return cls(run.spec, run.fit)
+            return cls(run.spec, run.forecast_fit)
         if not isinstance(run, str | os.PathLike):
             raise ValueError(
                 f"analysis_of_change takes results of bp.run, or their folders, not a {type(run).__name__}."
@@ -44,7 +44,8 @@ class _Run:
         for name in ("specification.toml", "posterior.nc"):
             if not (folder / name).is_file():
                 raise ValueError(f"{folder} is not the folder of a run: it has no {name}.")
-        return cls(read_spec(folder / "specification.toml"), load(folder / "posterior.nc"))
+        spec = read_spec(folder / "specification.toml")
+        return cls(spec, load(folder / ("forecast.nc" if spec.has_two_models else "posterior.nc")))
 
     @property
     def model(self) -> object:
@@ -138,7 +139,7 @@ def analysis_of_change(earlier: RunLike, later: RunLike) -> AnalysisOfChange:
             )
         stages.append(replace(stages[-1], step="new data", forecast=with_new_data))
         stages.append(replace(stages[-1], step="model and views", forecast=forecast, level=new.spec.risk.level))
-        stages.append(replace(stages[-1], step="base curve", base=new_base))
+        stages.append(replace(stages[-1], step="base curve", base=new_base.as_chosen()))
         stages.append(replace(stages[-1], step="portfolio", portfolio=after.get(name)))
         tables[name], merged = walk(stages)
         notes += [f"{name}: {note}" for note in merged]
@@ -175,7 +176,7 @@ def _old_model_on_new_data(old: _Run, new: _Run) -> Estimate:
         curves = {curve.name: levels.yields.copy() for curve, levels in zip(panel.curves, panel.levels, strict=True)}
         for curve in panel.curves:
             curves[curve.name].attrs = vars(curve.type).copy()
-        options = replace(new.spec.change_options.like(panel), start=new.spec.data.start or panel.first_curve)
+        options = replace(new.spec.forecast_options.like(panel), start=new.spec.data.start or panel.first_curve)
         panel = replace(options, **old.scale).panel(curves)
     model = replace(old.fit.settings, n_components=old.spec.model.n_components).seeded(new.fit.settings.random_seed)
     return estimate(model, replace(panel, given_overlap=None).with_overlap(old.spec.model.overlap))

@@ -109,6 +109,8 @@ def inspect(*paths: Source, **options: Any) -> Inspection:
 
 def _what_they_are(attrs: dict[Any, Any]) -> str:
     sentence = f"They are {in_words(attrs['kind'], attrs['basis'], attrs['compounding'], attrs['averaged'])}."
+    if attrs["currency"] != UNKNOWN:
+        sentence += f" Their currency is {attrs['currency']}."
     if unknown := [option(name) for name in ("kind", "basis", "compounding") if attrs[name] == UNKNOWN]:
         sentence += f" Unknown unless you state them: {format_list(unknown)}."
     return sentence

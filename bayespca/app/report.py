@@ -1,5 +1,7 @@
 """The validation report of a run: what goes on its page and in its folder."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,11 +11,13 @@ from bayespca._utils.findings import Finding
 from bayespca._utils.parallel import one_blas_thread
 from bayespca.app import chapters as own
 from bayespca.app import summary
+from bayespca.app.findings import as_reported, said_once
 from bayespca.app.results import Figures
 from bayespca.app.tables import provenance, result_tables
 from bayespca.fitting.result import Fit
-from bayespca.fitting.sections import description_section, judgement_sections, shown_residual
+from bayespca.fitting.sections import components_section, description_section, shown_residual, views_section
 from bayespca.forecast.tail_check import tail_section
+from bayespca.plots.choices import view_intervals
 from bayespca.plots.risk import stress_curves
 from bayespca.posterior import compare
 from bayespca.report.folders import REPORT, staged
@@ -26,9 +30,11 @@ _MAX_SPEC_LINES = 150
 def write_results(results: Figures, chapters: Chapters, folder: Path, overwrite: bool) -> Path:
     with staged(folder, "run", overwrite) as stage, one_blas_thread():
         results.fit.save(stage / "posterior.nc")
+        if results.has_two_models:
+            results.forecast_fit.save(stage / "forecast.nc")
         (stage / "specification.toml").write_text(results.spec.toml(), encoding="utf-8")
-        opening = [Section("", [summary.overview(results)]), *summary.first_screen(results, findings_in(chapters))]
-        page = render(results.spec.title, results.fit.diagnose().ok, summary.verdict(results), opening, chapters)
+        opening, chapters = summary.first_screen(results, findings_in(chapters, results)), said_once(chapters, results)
+        page = render(results.spec.title, results.passed, summary.verdict(results), opening, chapters)
         (stage / REPORT).write_text(page, encoding="utf-8")
         tables = result_tables(results)
         for name, table in tables.items():
@@ -43,8 +49,8 @@ def write_results(results: Figures, chapters: Chapters, folder: Path, overwrite:
     return folder / REPORT
 
 
-def findings_in(chapters: Chapters) -> list[Finding]:
-    lines = (line for section in sections_in(chapters) for line in section.lines)
+def findings_in(chapters: Chapters, results: Figures) -> list[Finding]:
+    lines = (as_reported(line, results) for section in sections_in(chapters) for line in section.lines)
     return list(dict.fromkeys(line for line in lines if isinstance(line, Finding)))
 
 
@@ -56,10 +62,13 @@ def chapters_of(results: Figures) -> Chapters:
     if results.sensitivity is not None:
         picture = Picture(partial(plots.sensitivity, results.sensitivity), "One choice changed at a time.")
         chapters["Sensitivity"] = [own.sensitivity_section(results), picture]
-    chapters["Judgement"] = [*judgement_sections(fit.estimate, used)]
-    if fit.settings.views:
+    chapters["Judgement"] = [
+        components_section(fit.estimate),
+        views_section(results.forecast_fit.estimate, results.views),
+    ]
+    if results.views is not None:
         chapters["Judgement"].append(
-            Picture(partial(plots.views, fit, residual=used), "Each view, the data alone and the posterior.")
+            Picture(partial(view_intervals, results.views), "Each view, the data alone and the posterior.")
         )
     if fit.panel.columns.is_joint:
         picture = Picture(partial(plots.component_correlations, fit), "Correlations of the curves' own components.")
@@ -75,7 +84,10 @@ def chapters_of(results: Figures) -> Chapters:
         Picture(partial(plots.covariance, fit, residual=shown), "Covariances of the changes."),
         Picture(partial(plots.scores, fit), "Scores through time."),
     ]
-    chapters["Checks"] = [*fit.diagnose().sections(), compare.spread_section(fit.estimate)]
+    chapters["Checks"] = [
+        *_of_each_fit(results, lambda own: own.diagnose().sections()[0]),
+        compare.spread_section(fit.estimate),
+    ]
     if any(curve.adjacent(2) for curve in fit.panel.curves):
         caption = "Adjacent spreads and butterflies, observed and modelled, with 90% bands."
         chapters["Checks"].append(Picture(partial(plots.butterflies, fit), caption))
@@ -84,11 +96,18 @@ def chapters_of(results: Figures) -> Chapters:
     return chapters
 
 
+def _of_each_fit(results: Figures, section_of: Callable[[Fit], Section]) -> list[Section]:
+    if not results.has_two_models:
+        return [section_of(results.fit)]
+    sections = {"history": section_of(results.fit), "the forecast": section_of(results.forecast_fit)}
+    return [replace(section, title=f"{section.title}: {job}") for job, section in sections.items()]
+
+
 def _stresses(results: Figures) -> list[Item]:
     items: list[Item] = [
         own.stress_section(results),
         own.shape_section(results),
-        Picture(partial(stress_curves, results.stresses, results.fit.panel), "Up and down stresses."),
+        Picture(partial(stress_curves, results.stresses, results.risk.panel), "Up and down stresses."),
         own.volatility_section(results),
     ]
     if conditional := results.volatility_models.conditional:
@@ -124,9 +143,9 @@ def _method_and_data(results: Figures) -> list[Item]:
         )
     return [
         own.method_section(results),
-        description_section(results.fit.estimate),
+        *_of_each_fit(results, lambda fit: description_section(fit.estimate)),
         own.coverage_section(results),
-        results.fit.panel.notes_section(),
+        *_of_each_fit(results, lambda fit: fit.panel.notes_section()),
         *provenance(results),
         Section("Scenarios", scenarios),
         Section("Specification", ["It is saved whole as specification.toml, which repeats these numbers."]),

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayespca._utils.checks import CI_PROB
 from bayespca._utils.display import Displayed
 from bayespca.app.capital import Capital, rules_in_force
 from bayespca.app.spec import Spec
@@ -19,14 +18,14 @@ from bayespca.panel.horizon import horizon_years
 from bayespca.posterior.across_curves import SHAPES
 from bayespca.risk.hedges import Hedge
 from bayespca.risk.model import RiskModel
-from bayespca.risk.stresses import component_stresses
+from bayespca.risk.stresses import curve_component_stresses
 from bayespca.risk.value_at_risk import ValueAtRisk
 from bayespca.studies.volatility_models import VolatilityModels
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Figures(Displayed):
-    """All that a run computes. `spec` has the seed and the data's fingerprint, and repeats it exactly."""
+    """All that a run computes. `fit` describes history, and `risk` is the forecast. They may be one model."""
 
     spec: Spec
     date: dt.date
@@ -39,6 +38,40 @@ class Figures(Displayed):
     volatility_models: VolatilityModels
     volatility_stresses: pd.DataFrame
     scenarios: pd.DataFrame | None
+
+    @property
+    def has_two_models(self) -> bool:
+        return self.spec.has_two_models
+
+    @property
+    def forecast_fit(self) -> Fit:
+        assert isinstance(self.risk.fit, Fit)
+        return self.risk.fit
+
+    @property
+    def passed(self) -> bool:
+        """Whether every fit behind the figures passed its diagnostics."""
+        return self.fit.diagnose().ok and self.forecast_fit.diagnose().ok
+
+    @property
+    def model_name(self) -> str:
+        """Of the forecast, as a column's heading."""
+        name, state = self.forecast_fit.settings.volatility.name, str(self.spec.risk.state)
+        return name if name == "constant" else f"{name}, {state.replace('_', ' ')}"
+
+    @property
+    def headline_columns(self) -> list[int]:
+        """From each curve's short end to its longest maturity."""
+        curves = self.risk.panel.curves
+        middle = (2, 5, 10, 20) if len(curves) == 1 else (10,)
+        return [column for curve in curves for column in sorted({*curve.nearest(1, *middle), curve.columns[-1]})]
+
+    @cached_property
+    def views(self) -> pd.DataFrame | None:
+        """As they hold in the forecast."""
+        if not self.forecast_fit.settings.views:
+            return None
+        return self.forecast_fit.estimate.forecast_view_table(self.risk.forecast, self.risk.residual, self.start.yields)
 
     @property
     def base(self) -> pd.Series:
@@ -59,19 +92,17 @@ class Figures(Displayed):
 
     @cached_property
     def tails(self) -> pd.DataFrame:
-        return self.fit.tails()
+        return self.forecast_fit.tails()
 
     @cached_property
     def shape_stresses(self) -> pd.DataFrame:
         """In basis points, by (component, direction) and column. With several curves, each has its own components."""
-        columns, moves = self.fit.panel.columns, self.stresses["by_component"].values[..., 1]
+        columns, moves = self.risk.panel.columns, self.stresses["by_component"].values[..., 1]
         if columns.is_joint and self.risk.forecast.tails.is_common:
             moves = np.full((2, len(SHAPES), len(columns)), np.nan)
             for curve in columns.curves:
-                own = self.fit.curve(str(curve.name)).estimate
-                forecast = own.forecast(state=self.spec.risk.state)
-                found = component_stresses(forecast, own, own.panel.base(self.start), self.spec.risk.level, CI_PROB)
-                moves[:, : found.shape[1], curve.span] = found[..., 1]
+                found = curve_component_stresses(self.risk.forecast, curve, self.start, self.spec.risk.level)
+                moves[:, : found.shape[1], curve.span] = found
         names = component_names(moves.shape[1])
         if not columns.is_joint or self.risk.forecast.tails.is_common:
             names[: len(SHAPES)] = SHAPES[: len(names)]
@@ -106,7 +137,7 @@ class Figures(Displayed):
 
     def coverage(self) -> pd.DataFrame:
         """The history behind each column."""
-        panel = self.fit.panel
+        panel = self.risk.panel
         seen, dates = ~np.isnan(panel.values), panel.data["date"].values
         rows = seen.sum(axis=0)
         figures = {

@@ -13,7 +13,7 @@ from bayespca._utils.checks import format_list, resolve_seed, warn
 from bayespca._utils.display import Section
 from bayespca._utils.findings import Finding
 from bayespca._utils.progress import shows_progress
-from bayespca._utils.provenance import fingerprint
+from bayespca._utils.provenance import fingerprint, library_versions
 from bayespca.app import report, summary
 from bayespca.app.capital import Capital
 from bayespca.app.results import Figures
@@ -22,9 +22,9 @@ from bayespca.app.spec_tables import Data
 from bayespca.fitting.fits import announced
 from bayespca.fitting.steps import estimate
 from bayespca.model.models import BoltOn
+from bayespca.panel.changes import with_warnings
 from bayespca.panel.columns import about_curve
 from bayespca.panel.histories import Curves, by_name, tidied
-from bayespca.posterior.latent import Posterior
 from bayespca.reading.frames import within
 from bayespca.reading.read import example_curves
 from bayespca.report.pages import Chapters
@@ -69,11 +69,11 @@ class Results(Figures):
 
     @property
     def findings(self) -> list[Finding]:
-        return report.findings_in(self._chapters)
+        return report.findings_in(self._chapters, self)
 
     def sections(self) -> list[Section]:
         """The report's first screen."""
-        opening = Section(self.spec.title, [summary.verdict(self), summary.overview(self)])
+        opening = Section(self.spec.title, [summary.verdict(self)])
         return [opening, *summary.first_screen(self, self.findings)]
 
 
@@ -102,7 +102,8 @@ def run(
     Returns
     -------
     Results
-        With `fit`, `risk`, `stresses`, `volatility_stresses`, `losses`, `hedges`, `sensitivity` and `write(folder)`.
+        With `fit`, which describes history; `risk`, the forecast; and `stresses`,
+        `volatility_stresses`, `losses`, `hedges`, `sensitivity` and `write(folder)`.
 
     Examples
     --------
@@ -116,9 +117,10 @@ def run(
     spec = spec.changed(
         data={"fingerprint": _fingerprint(curves)}, sampler={"random_seed": resolve_seed(spec.sampler.random_seed)}
     )
-    data = spec.change_options
-    panel = data.panel(curves).with_overlap(spec.model.overlap)
-    model = spec.build_model(spec.build_views(curves, panel))
+    spec = spec.model_copy(update={"saved_by": library_versions()["bayespca"]})
+    data = spec.forecast_options
+    panel = with_warnings(data.panel(curves)).with_overlap(spec.model.overlap)
+    model = spec.build_forecast_model(spec.build_views(curves, panel))
     base, level, books = spec.build_base(panel), spec.risk.level, spec.build_portfolios()
     # Before any sampling, so that a portfolio that does not fit the curve is refused at once.
     for book in spec.portfolios:
@@ -131,9 +133,12 @@ def run(
         except ValueError as error:
             raise ValueError(f"Portfolio {book.name!r}: {error}") from None
 
-    posterior = estimate(model, panel)
-    assert isinstance(posterior, Posterior)
-    result, options = announced(posterior), spec.build_risk_options(panel)
+    result = forecast = announced(estimate(model, panel))
+    if spec.has_two_models:
+        result = announced(
+            estimate(spec.build_model(), spec.change_options.panel(curves).with_overlap(spec.model.overlap))
+        )
+    posterior, options = forecast.estimate, spec.build_risk_options(panel)
     risk, classical, scenarios, table = risk_model_of(posterior, options), None, None, None
     if spec.scenarios.format:
         wanted, grid = spec.scenarios, spec.scenarios.build_extrapolation()
@@ -141,10 +146,11 @@ def run(
         scenarios = risk.scenario_table(
             base, n=count, drivers=wanted.drivers, maturities=wanted.maturities, extrapolation=grid
         )
-    if books and panel.complete_rows is not None:
-        classical = risk_model(result.classical, mean=options.mean, random_seed=risk.random_seed)
+    if books and result.panel.complete_rows is not None:
+        mean = spec.build_risk_options(result.panel).mean
+        classical = risk_model(result.classical, mean=mean, random_seed=risk.random_seed)
     capital = {book.name: Capital.of(spec, book, risk, classical, base) for book in spec.portfolios}
-    both = VolatilityModels.around(posterior, spec.build_conditional())
+    both = VolatilityModels.around(posterior, spec.build_conditional(), result.estimate)
     if spec.risk.sensitivity:
         question = Question(followed(panel.columns), books, base, level, spec.risk.scenarios, options)
         table = sensitivity_table(curves, data, model, posterior, question, executor, both.fits)
@@ -154,8 +160,8 @@ def run(
 
 def run_backtest(spec: Spec, **running: Any) -> Backtest:
     """The backtest of a specification's data, model and portfolios."""
-    if spec.views or spec.risk.mean != "zero":
-        warn("The backtest leaves out views and any mean change: they rest on what is known today.")
+    if spec.views or spec.risk.mean != "zero" or spec.risk.state not in ("latest", "long_run"):
+        warn("The backtest leaves out views, any mean change and any dated state: they rest on what is known today.")
     curves = _curves(spec, None)
     data, model = spec.change_options, spec.build_model()
     curves = {name: frame[within(frame.index, None, data.end)] for name, frame in curves.items()}
@@ -164,7 +170,14 @@ def run_backtest(spec: Spec, **running: Any) -> Backtest:
         | vars(model)
         | {"history_start": data.start, "volatility": spec.build_conditional(), "overlap": spec.model.overlap}
     )
-    options = {name: value for name, value in options.items() if name not in ("start", "end", "views", "chains")}
+    options = {
+        name: value
+        for name, value in options.items()
+        if name not in ("start", "end", "views", "chains", "waits_for_rows")
+    }
+    options |= {"track": spec.model.track, "whole_history": spec.has_two_models}
+    # The state of a later date would be hindsight.
+    options["state"] = "long_run" if spec.risk.state == "long_run" else "latest"
     if isinstance(model, BoltOn):
         options["scores_prior"] = options.pop("prior")
     if spec.sampler.random_seed is None:
@@ -184,7 +197,7 @@ def _curves(spec: Spec, given: Curves | None) -> dict[str | None, pd.DataFrame]:
         if spec.curves and set(curves) != set(sources):
             raise ValueError(f"The specification is for the curves {format_list(sources)}. Give a dictionary of those.")
     for name, frame in curves.items():
-        stated = sources.get(name, spec.data).given("kind", "basis", "compounding", "averaged")
+        stated = sources.get(name, spec.data).given("kind", "basis", "compounding", "averaged", "currency")
         if isinstance(frame, pd.DataFrame) and stated:
             curves[name] = frame.copy()
             curves[name].attrs |= stated

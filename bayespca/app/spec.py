@@ -32,7 +32,7 @@ from bayespca.app.spec_tables import (
     Volatility,
 )
 from bayespca.model import volatility
-from bayespca.model.models import TRACKS, Bayesian
+from bayespca.model.models import TRACKS, Bayesian, Tiered
 from bayespca.model.views import View
 from bayespca.panel.base import Base, BaseLike
 from bayespca.panel.changes import ChangeOptions
@@ -56,6 +56,8 @@ class Spec(Table):
     """Each field is a table of the TOML file. `docs/command-line.md` describes them."""
 
     format: int = Field(default=FORMAT, ge=1, le=FORMAT)
+    # The version of bayespca, in a specification that a run saved.
+    saved_by: str | None = None
     title: str = "Bayesian PCA of yield curves"
     data: Data = Data()
     curves: list[Curve] = []
@@ -113,6 +115,22 @@ class Spec(Table):
             options[option] = {name: getattr(source, option) for name, source in self.sources.items()}
         return ChangeOptions(**options)
 
+    @property
+    def has_two_models(self) -> bool:
+        """One to describe history, and one to forecast. A specification that states its volatility has one for both."""
+        return self.model.volatility is None
+
+    @property
+    def forecast_options(self) -> ChangeOptions:
+        return replace(self.change_options, whole_history=self.has_two_models and self.model.track == "latent")
+
+    def build_forecast_model(self, views: Sequence[View] = ()) -> Bayesian:
+        model = self.build_model(views)
+        if not self.has_two_models:
+            return model
+        kind = Tiered if self.forecast_options.whole_history else type(model)
+        return replace(kind(**vars(model)), volatility=self.build_conditional())
+
     def build_model(self, views: Sequence[View] = ()) -> Bayesian:
         options: dict[str, Any] = (
             self.model.given(without=("track", "overlap")) | self.sampler.given() | {"views": views}
@@ -152,7 +170,9 @@ class Spec(Table):
             if not isinstance(view, History):
                 built.append(getattr(views, type(view).__name__)(**view.given(without=("kind",))))
                 continue
-            options = replace(self.change_options.like(panel), start=view.start, end=view.end)
+            # A forecast's other history may lack the late maturities.
+            like = self.forecast_options.like(panel)
+            options = replace(like, start=view.start, end=view.end, waits_for_rows=like.whole_history)
             other = curves
             if view.files:
                 # For several curves, its files are searched for each one's name.
@@ -182,7 +202,7 @@ def read_spec(source: SpecLike) -> Spec:
     if isinstance(source, Spec):
         return source
     if isinstance(source, Mapping):
-        return _located(_validated(dict(source), "The specification"), Path())
+        return _located(_migrated(_validated(dict(source), "The specification")), Path())
     path = shipped()["default"] if source is None else Path(source).expanduser()
     if not path.is_file():
         if str(source) not in shipped():
@@ -193,7 +213,7 @@ def read_spec(source: SpecLike) -> Spec:
     except ValueError as error:
         hint = " Put a path with backslashes in single quotes." if b"\\" in path.read_bytes() else ""
         raise ValueError(f"{path} cannot be read as TOML in UTF-8: {error}.{hint}") from None
-    return _located(_validated(tables, str(path)), path.parent)
+    return _located(_migrated(_validated(tables, str(path))), path.parent)
 
 
 def _validated(tables: dict[str, Any], name: str) -> Spec:
@@ -214,6 +234,13 @@ def _validated(tables: dict[str, Any], name: str) -> Spec:
             )
             faults.setdefault(key, f"{key}: {reason}" if key else reason)
         raise ValueError(f"{name}: {'; '.join(faults.values())}.") from None
+
+
+def _migrated(spec: Spec) -> Spec:
+    """One that was saved before 0.3.0 keeps the defaults of its time."""
+    if spec.data.fingerprint is None or spec.saved_by is not None:
+        return spec
+    return spec.changed(model={"volatility": spec.model.volatility or "constant"})
 
 
 def _located(spec: Spec, folder: Path) -> Spec:

@@ -40,6 +40,7 @@ class Files(Table):
     basis: str | None = None
     compounding: str | None = None
     averaged: bool | None = None
+    currency: str | None = None
 
     @property
     def stated_kind(self) -> str | None:
@@ -114,7 +115,8 @@ class Model(Table):
     overlap: float | None = None
     noise: str | None = None
     scores: str | None = None
-    volatility: Literal["constant", "conditional"] = "constant"
+    # Unless it is stated, history is described with constant volatility and the forecast is conditional.
+    volatility: Literal["constant", "conditional"] | None = None
 
 
 class Conditional(Table):
@@ -187,7 +189,7 @@ class Risk(Table):
     base_date: str | dt.date | None = None
     scenarios: int = Field(default=100_000, gt=0)
     sensitivity: bool = True
-    standard_formula: Literal["solvency_ii", "solvency_ii_2027"] | None = None
+    standard_formula: Literal["solvency_ii", "solvency_ii_2027", "solvency_uk"] | None = None
     # By name, a parallel move or moves by label, in basis points; or the path of a file of them.
     moves: dict[str, float | dict[str, float]] | str | None = None
 

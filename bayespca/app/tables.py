@@ -60,7 +60,7 @@ def result_tables(results: Figures) -> dict[str, pd.DataFrame]:
             stressed_up=results.stresses["stressed"][0], stressed_down=results.stresses["stressed"][1]
         ),
         "sensitivity": results.sensitivity,
-        "views": fit.views(results.risk.residual) if fit.settings.views else None,
+        "views": results.views,
         "eigenvalues": pd.concat(
             {name: _by_statistic(found[name]) for name in ("eigenvalues", "explained_variance_ratio", "angle")},
             names=["quantity"],
@@ -71,6 +71,7 @@ def result_tables(results: Figures) -> dict[str, pd.DataFrame]:
         "tails": results.tails,
         "data_by_maturity": results.coverage(),
         "diagnostics": fit.diagnose().table,
+        "forecast_diagnostics": results.forecast_fit.diagnose().table if results.has_two_models else None,
         "scores": fit.scores().to_dataframe(),
         "covariance": pd.DataFrame({name: found[name].values.ravel() for name in entries}, _index(found["classical"]))[
             upper

@@ -25,13 +25,18 @@ _MIN_SHAPES, _MAX_SHAPES, _SHAPE_CELLS = 50, 1_000, 8_000_000
 _ROUNDING = 1e-13
 
 
-def risk_covariance(model: Covariances, sources: Sequence[Source], rng: np.random.Generator) -> Covariances:
-    """One draw for each of the model's. `sources` are the fitted rows, and any other histories."""
+def risk_covariance(
+    model: Covariances, sources: Sequence[Source], rng: np.random.Generator, fitted: Sequence[Source] = ()
+) -> Covariances:
+    """One draw for each of the model's.
+
+    `sources` are the panel's rows and any other histories. The model is of those, or of the first tier's if `fitted`.
+    """
     rows = Rows(sources)
     tiers = rows.tiers()
     width = sum(min(len(tier.columns), _FREE_AXES) for tier in tiers)
-    count = min(int(np.clip(_SHAPE_CELLS // (model.size * width), _MIN_SHAPES, _MAX_SHAPES)), len(model))
-    draws, estimate = _first_tier(model, rows, tiers, count, rng)
+    count = min(int(np.clip(_SHAPE_CELLS // (len(rows.curves) * width), _MIN_SHAPES, _MAX_SHAPES)), len(model))
+    draws, estimate = _first_tier(model, fitted, rows, tiers, count, rng)
     reference = estimate[:, : model.k]
     for number, tier in enumerate(tiers[1:], 1):
         link = _link(rows, tier, overlapping(tier, tiers[:number]), estimate)
@@ -40,17 +45,18 @@ def risk_covariance(model: Covariances, sources: Sequence[Source], rng: np.rando
 
 
 def _first_tier(
-    model: Covariances, rows: Rows, tiers: list[Tier], count: int, rng: np.random.Generator
+    model: Covariances, fitted: Sequence[Source], rows: Rows, tiers: list[Tier], count: int, rng: np.random.Generator
 ) -> tuple[Covariances, Array]:
     """The draws, and the root (N, k + shapes' columns) that they centre on. Both are zero at the later columns."""
-    tier, k = tiers[0], model.k
+    tier, k, size = tiers[0], model.k, len(rows.curves)
     root, worth = rows.root(tier.rows, tier.columns)
     variances, vectors = axes_of_rows(root, rows.curves[tier.columns])
     rank = int((variances > _ROUNDING**2 * variances[0]).sum())
-    axes = np.zeros((model.size, max(rank, k + 1)))
+    axes = np.zeros((size, max(rank, k + 1)))
     axes[tier.columns, :rank] = vectors[:, :rank]
     lengths = np.pad(np.sqrt(variances[:rank]), (0, axes.shape[1] - rank))
-    scores = _standardised_scores(model, rows.sources, axes[:, : min(k, rank)], is_whole=len(tiers) == 1)
+    modelled = axes[tier.columns if fitted else slice(None), : min(k, rank)]
+    scores = _standardised_scores(model, fitted or rows.sources, modelled, is_whole=bool(fitted) or len(tiers) == 1)
 
     kept = scores.shape[1]
     leading, free, rest = np.split(axes * lengths, [kept, k + _FREE_AXES], axis=1)
@@ -58,9 +64,9 @@ def _first_tier(
     # the ChiSquare(worth) law that it would have alone.
     shapes = free @ _inverse_wishart_roots(free.shape[1], worth, worth + kept, count, rng)
     sizes = np.sqrt(worth / rng.chisquare(worth + kept, (len(model), 1)))
-    which = np.arange(len(model)) * count // len(model)
-    residual = Covariances(np.empty((len(model), model.size, 0)), 0, sizes, rest, shapes, which)
-    errors = residual.simulate(np.repeat(np.arange(len(model)), kept), rng).reshape(len(model), kept, model.size).mT
+    which = rng.permutation(len(model)) % count
+    residual = Covariances(np.empty((len(model), size, 0)), 0, sizes, rest, shapes, which)
+    errors = residual.simulate(np.repeat(np.arange(len(model)), kept), rng).reshape(len(model), kept, size).mT
     loadings = np.concatenate([(leading + errors / np.sqrt(worth)) @ scores, shapes[which, :, : k - kept]], axis=2)
     shapes = np.ascontiguousarray(shapes[..., k - kept :])
     return Covariances(loadings, k, sizes, rest, shapes, which), np.hstack([leading, free])

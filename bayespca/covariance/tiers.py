@@ -51,6 +51,7 @@ class Rows:
         roots, total = [], 0.0
         masks = np.split(rows, np.cumsum([len(source.values) for source in self.sources])[:-1])
         for source, mask in zip(self.sources, masks, strict=True):
+            mask = mask & (source.columns[columns] >= 0).all()
             if (divisor := mask.sum() - source.panel.overlap + 1) > 1:
                 values, unexplained = filled_from_neighbours(source.values[np.ix_(mask, columns)], self.curves[columns])
                 worth = source.worth * source.panel.independent_rows(mask.sum()) / source.panel.effective_rows

@@ -285,6 +285,12 @@ class ForwardConvergence(Regulatory):
     def reach(self) -> float:
         return max(years for years, weight in self._weights.items() if weight)
 
+    def liquid_points(self, maturities: Array) -> dict[float, float]:
+        """The weights, with 0 for the liquid maturity before the first smoothing point."""
+        point = self.first_smoothing_point
+        before = max([years for years in self._weights if years < point] or [0, *maturities[maturities < point]])
+        return {float(before): 0.0} | {years: weight for years, weight in self._weights.items() if weight}
+
     def discounter(
         self, maturities: Array, base: Array, times: Array, between: Interpolation, knots: Array
     ) -> Discounter:
@@ -293,7 +299,7 @@ class ForwardConvergence(Regulatory):
         def exponents(years: Array) -> Array:
             return between.exact_weights(maturities, years) * years
 
-        before = max([years for years in self._weights if years < point] or [0, *maturities[maturities < point]])
+        before = min(self.liquid_points(maturities))
         others = np.array([before if years == point else years for years in self._weights], dtype=float)
         at_point = exponents(np.array([float(point)]))
         last_liquid_forward = (exponents(others) - at_point) / (others - point) @ list(self._weights.values())

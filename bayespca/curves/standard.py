@@ -1,7 +1,6 @@
-"""The interest rate shocks of Solvency II's standard formula."""
+"""A regulator's shocks on a curve."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -11,76 +10,110 @@ from bayespca._utils.checks import check_choice, warn
 from bayespca.curves.bootstrap import Bootstrap
 from bayespca.curves.compounding import from_continuous, to_continuous
 from bayespca.curves.discount import Conventions, DiscountCurve
+from bayespca.curves.extrapolation import ForwardConvergence, SmithWilson
+from bayespca.curves.rules import RULES, Rules
 from bayespca.curves.types import CurveType
 from bayespca.reading.frames import one_curve
 
-DIRECTIONS = ["up", "down"]
+# No market quotes beyond the first, and the second is the euro's first smoothing point.
+_LONGEST_MARKET_RATE, _USUALLY_LIQUID = 60, 20
+_LIQUID_POINTS = (10, 15, 20, 25, 30, 40, 50)
+_BASIS_POINT = 1e-4
 
-# Delegated Regulation (EU) 2015/35, Articles 166 and 167: percent of the rate, for 1 to 20 years.
-_RISES = (70, 70, 64, 59, 55, 52, 49, 47, 44, 42, 39, 37, 35, 34, 33, 31, 30, 29, 27, 26)
-_FALLS = (75, 65, 56, 50, 46, 42, 39, 36, 33, 31, 30, 29, 28, 28, 27, 28, 28, 28, 29, 29)
-
-# Delegated Regulation (EU) 2026/269, from transcriptions and not from the Official Journal: for 1 to 50 years, percent
-# of the rate and then basis points.
-_RISES_2027 = (
-    61, 53, 49, 46, 45, 41, 37, 34, 32, 30, 30, 30, 30, 29, 28, 28, 27, 26, 26, 25,
-    25, 24, 24, 23, 22, 22, 21, 21, 20, 20, 20, 20, 20, 20, 20, 20, 21, 21, 21, 21,
-    21, 21, 21, 21, 21, 21, 21, 21, 21, 21,
-)  # fmt: skip
-_FALLS_2027 = (
-    58, 51, 44, 40, 40, 38, 37, 38, 39, 40, 41, 42, 43, 44, 45, 47, 48, 49, 49, 50,
-    49, 50, 51, 51, 52, 52, 53, 53, 53, 53, 53, 53, 54, 54, 54, 54, 55, 55, 56, 57,
-    57, 58, 59, 61, 62, 62, 63, 64, 64, 65,
-)  # fmt: skip
-_ADDED_2027 = (
-    214, 186, 172, 161, 158, 144, 130, 119, 112, 105, 105, 105, 105, 102, 98, 98, 95, 91, 91, 88,
-    87, 85, 82, 80, 78, 76, 74, 72, 70, 69, 70, 71, 71, 71, 71, 72, 72, 72, 73, 73,
-    74, 74, 75, 75, 75, 75, 75, 74, 74, 73,
-)  # fmt: skip
-_TAKEN_2027 = (
-    116, 99, 83, 74, 71, 67, 63, 62, 61, 61, 60, 60, 59, 58, 57, 56, 55, 54, 52, 50,
-    49, 49, 48, 48, 47, 46, 45, 44, 42, 41, 40, 39, 37, 36, 35, 34, 33, 32, 31, 30,
-    29, 28, 27, 26, 25, 23, 22, 21, 19, 18,
-)  # fmt: skip
+type Nominal = tuple[pd.Series, CurveType] | None
 
 
-def _table(times: Array, figures: tuple[int, ...], last_year: int, last_figure: int) -> Array:
-    return np.interp(times, [*range(1, len(figures) + 1), last_year], [*figures, last_figure])
-
-
-def _until_2027(rates: Array, times: Array) -> Array:
-    rise, fall = (_table(times, shares, 90, 20) / 100 for shares in (_RISES, _FALLS))
-    return np.array([rates + np.maximum(rise * np.abs(rates), 0.01), rates - fall * np.maximum(rates, 0)])
-
-
-def _from_2027(rates: Array, times: Array) -> Array:
-    rise, fall = (_table(times, shares, 90, 20) / 100 for shares in (_RISES_2027, _FALLS_2027))
-    added, taken = (_table(times, points, 60, 0) / 10_000 for points in (_ADDED_2027, _TAKEN_2027))
-    floor = np.interp(times, [7, 20], [-0.0125, -0.00893])
-    return np.array([rates * (1 + rise) + added, np.maximum(rates * (1 - fall) - taken, floor)])
-
-
-class Rules(NamedTuple):
-    title: str
-    # From annually compounded zero rates, in decimals, and their times to the shocked ones (direction, time).
-    shocked: Callable[[Array, Array], Array]
-    # In points. None if an extrapolated curve is shocked as it stands, and not extrapolated again.
-    ufr_shock: float | None
-
-
-RULES = {
-    "solvency_ii": Rules("Solvency II until 29 January 2027", _until_2027, None),
-    "solvency_ii_2027": Rules("Solvency II from 30 January 2027", _from_2027, 0.15),
-}
-
-
-def annual_zero_rates(base: pd.Series, curve: CurveType, conventions: Conventions, times: Array) -> Array:
+def _annual_rates(base: pd.Series, curve: CurveType, conventions: Conventions, times: Array) -> Array:
     return DiscountCurve(base, curve, conventions, times).zero_rates("annual")
 
 
-def as_yields(rates: Array, maturities: Array, curve: CurveType, conventions: Conventions) -> Array:
-    """Annual zero rates (curve, maturity), as percent yields of a curve's own kind."""
-    rates, compounding = to_continuous(rates, "annual"), conventions.compounding_of(curve)
+def _annual_base(rates: Array, times: Array) -> tuple[pd.Series, CurveType]:
+    return pd.Series(100 * rates, times), CurveType("zero", compounding="annual")
+
+
+def published_extrapolation(base: pd.Series, curve: CurveType, conventions: Conventions) -> SmithWilson | None:
+    """That which a regulator's curve was made with: the first that gives its long end to within a basis point."""
+    if base.index[-1] <= _LONGEST_MARKET_RATE or np.ptp(base) < 100 * _BASIS_POINT:
+        return None
+    times = base.index.to_numpy()
+    rates = _annual_rates(base, curve, replace(conventions, extrapolation=None), times)
+    logs, late = times * np.log1p(rates), np.searchsorted(times, 2 / 3 * times[-1], side="right") - 1
+    # Ultimate forward rates are set in steps of 5 bp.
+    ufr = round(2_000 * np.expm1((logs[-1] - logs[late]) / (times[-1] - times[late]))) / 20
+    for point in _LIQUID_POINTS:
+        try:
+            method = SmithWilson(ufr, point)
+            found = _annual_rates(*_annual_base(rates, times), Conventions(extrapolation=method), times)
+        except ValueError:
+            continue
+        if np.abs(found - rates).max() < _BASIS_POINT:
+            return method
+    return None
+
+
+@dataclass(frozen=True, eq=False)
+class Shocked:
+    """A base curve under some rules. A real curve moves by as much as the `nominal` one does."""
+
+    base: pd.Series
+    type: CurveType
+    conventions: Conventions
+    rules: Rules
+    nominal: Nominal = None
+
+    def rates(self, times: Array, must_find_liquid_part: bool = True) -> Array:
+        """Annual zero rates at ascending times: today's, and then each scenario's."""
+        method = self._convergence(times[-1], must_find_liquid_part) if self.rules.ufr_shifts else None
+        conventions = replace(self.conventions, extrapolation=method or self.conventions.extrapolation)
+        today = _annual_rates(self.base, self.type, conventions, times)
+        shocked = self._shocked(today, times)
+        if method and (beyond := times > method.first_smoothing_point).any():
+            shocked[:, beyond] = self._extrapolated(method, conventions, times[beyond])
+        return np.vstack([today, shocked if self.nominal else np.maximum(shocked, self.rules.floor(times))])
+
+    def _shocked(self, rates: Array, times: Array) -> Array:
+        if self.nominal is None:
+            return self.rules.shocked(rates, times)
+        theirs = _annual_rates(*self.nominal, Conventions(extrapolation="flat"), times)
+        return rates + np.maximum(self.rules.shocked(theirs, times), self.rules.floor(times)) - theirs
+
+    def _convergence(self, longest: float, must_find: bool) -> ForwardConvergence | None:
+        """The extrapolation that the rules use. None if the curve is a market's, and so is liquid throughout."""
+        method = self.conventions.regulatory or published_extrapolation(self.base, self.type, self.conventions)
+        if isinstance(method, SmithWilson):
+            return ForwardConvergence(method.ufr, method.last_liquid)
+        if isinstance(method, ForwardConvergence):
+            return method
+        if must_find and self.base.index[-1] > _LONGEST_MARKET_RATE and longest > _USUALLY_LIQUID:
+            raise ValueError(
+                f"Under {self.rules.title} only the curve's liquid part is shocked, and nothing says where that "
+                "ends. Give the cash flows extrapolation=bp.ForwardConvergence(ufr, first_smoothing_point)."
+            )
+        return None
+
+    def _extrapolated(self, method: ForwardConvergence, conventions: Conventions, times: Array) -> Array:
+        """From the market's rates at the liquid points, shocked."""
+        weights = method.liquid_points(self.base.index.to_numpy())
+        points = np.array(sorted({*weights, method.first_smoothing_point} - {0.0}))
+        market = replace(conventions, interpolation=conventions.between.method, extrapolation="flat")
+        found = []
+        shocked = self._shocked(_annual_rates(self.base, self.type, market, points), points)
+        for rates, shift in zip(shocked, self.rules.ufr_shifts or (), strict=True):
+            shifted = replace(
+                method, ufr=method.ufr + shift, weights={years: weights.get(years, 0) for years in points}
+            )
+            found.append(_annual_rates(*_annual_base(rates, points), Conventions(extrapolation=shifted), times))
+        return np.array(found)
+
+
+def shocked_yields(
+    base: pd.Series, curve: CurveType, conventions: Conventions, rules: Rules, nominal: Nominal = None
+) -> Array:
+    """At the base's own maturities, in percent and of its own kind: (scenario, maturity)."""
+    maturities, compounding = base.index.to_numpy(), conventions.compounding_of(curve)
+    today, *shocked = Shocked(base, curve, conventions, rules, nominal).rates(maturities, must_find_liquid_part=False)
+    # The rules may extrapolate even today's curve in their own way.
+    rates = to_continuous(_annual_rates(base, curve, conventions, maturities) + (shocked - today), "annual")
     if curve.kind == "par":
         return 100 * Bootstrap(maturities, compounding, conventions.between.method).par_yields(rates)
     return 100 * from_continuous(rates, compounding)
@@ -94,8 +127,9 @@ def standard_shocks(base: pd.Series, rules: str = "solvency_ii") -> pd.DataFrame
     base : pandas.Series
         Yields in percent by maturity in years. They are annually compounded zero rates, unless `attrs` give another
         kind or compounding, as those of a row of `read_curves` do.
-    rules : {"solvency_ii", "solvency_ii_2027"}, default "solvency_ii"
-        Those until 29 January 2027, or from the 30th. The second table was not checked against the Official Journal.
+    rules : {"solvency_ii", "solvency_ii_2027", "solvency_uk"}, default "solvency_ii"
+        The EU's until 29 January 2027, the EU's from the 30th, or the UK's. The last two were not read in the original.
+        Under the second, a regulator's Smith-Wilson curve has its liquid part shocked, and is extrapolated again.
 
     Returns
     -------
@@ -114,15 +148,5 @@ def standard_shocks(base: pd.Series, rules: str = "solvency_ii") -> pd.DataFrame
     if yields.abs().max() < 0.1 and yields.any():
         warn(f"The base curve peaks at {yields.abs().max():.3g}. Is it in percent?")
     conventions = Conventions("annual" if curve.compounding == "unknown" and curve.kind != "par" else None)
-    maturities = yields.index.to_numpy()
-    shocked = RULES[rules].shocked(annual_zero_rates(yields, curve, conventions, maturities), maturities)
-    moves = 100 * (as_yields(shocked, maturities, curve, conventions) - yields.to_numpy())
-    table = pd.DataFrame(moves, pd.Index(DIRECTIONS, name="move"), yields.index)
-    table.attrs = {"rules": rules, "moves": moves.tobytes().hex()}
-    return table
-
-
-def rules_of(moves: pd.DataFrame) -> str | None:
-    """The rules behind a table from `standard_shocks`, if it has not been changed since."""
-    is_unchanged = "rules" in moves.attrs and moves.to_numpy().tobytes().hex() == moves.attrs.get("moves")
-    return moves.attrs["rules"] if is_unchanged else None
+    moves = 100 * (shocked_yields(yields, curve, conventions, RULES[rules]) - yields.to_numpy())
+    return pd.DataFrame(moves, pd.Index(RULES[rules].scenarios, name="move"), yields.index)

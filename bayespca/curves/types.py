@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 import pandas as pd
 
 from bayespca._utils.checks import check_choice
-from bayespca.reading.conventions import BASES, COMPOUNDINGS, KINDS, in_words
+from bayespca.reading.conventions import BASES, COMPOUNDINGS, KINDS, check_currency, in_words
 
 
 @dataclass(frozen=True)
@@ -16,11 +16,13 @@ class CurveType:
     basis: str = "unknown"
     compounding: str = "unknown"
     averaged: bool = False
+    currency: str = "unknown"
 
     def __post_init__(self) -> None:
         check_choice("kind", self.kind, KINDS)
         check_choice("compounding", self.compounding, COMPOUNDINGS)
         check_choice("basis", self.basis, BASES)
+        object.__setattr__(self, "currency", check_currency(self.currency))
 
     @classmethod
     def of(cls, curves: pd.DataFrame | pd.Series) -> "CurveType":

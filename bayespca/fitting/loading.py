@@ -17,7 +17,7 @@ from bayespca.fitting import storage
 from bayespca.fitting.result import Fit
 from bayespca.fitting.steps import draws_without_views
 from bayespca.model import priors, views
-from bayespca.model.models import TRACKS, BoltOn, Latent, Model
+from bayespca.model.models import TRACKS, BoltOn, Latent, Model, Tiered
 from bayespca.model.volatility import Conditional, Constant
 from bayespca.panel.columns import Curve
 from bayespca.panel.levels import Levels
@@ -25,11 +25,12 @@ from bayespca.panel.panel import Panel
 from bayespca.panel.transforms import Transform
 from bayespca.posterior.bolt_on import BoltOnPosterior
 from bayespca.posterior.latent import Posterior
+from bayespca.posterior.tiered import TieredPosterior, first_tier
 
 _CLASSES: dict[str, Callable[..., Any]] = {
     kind.__name__: kind
     for kind in (
-        *(Panel, Curve, CurveType, Levels, Transform, Latent, BoltOn, Constant, Conditional),
+        *(Panel, Curve, CurveType, Levels, Transform, Latent, Tiered, BoltOn, Constant, Conditional),
         *(
             value
             for module in (priors, views)
@@ -76,6 +77,9 @@ def load(path: str | os.PathLike[str]) -> Fit:
         settings = replace(settings, volatility=replace(settings.volatility, shared_state=False))
     if version < 3 and settings.views:
         groups |= draws_without_views(settings, panel)
+    if isinstance(settings, Tiered) and (first := first_tier(settings, scaling := settings.scale(panel))):
+        model, rows = first
+        return Fit(TieredPosterior(Posterior(groups, rows, model), panel, settings, scaling))
     return Fit((BoltOnPosterior if isinstance(settings, BoltOn) else Posterior)(groups, panel, settings))
 
 

@@ -29,6 +29,7 @@ from bayespca.panel.columns import Maturities, as_years
 from bayespca.panel.panel import Panel, PanelLike, as_panel
 from bayespca.posterior import across_curves, compare, diagnostics, rows
 from bayespca.posterior.estimate import ClassicalEstimate, Estimate
+from bayespca.posterior.groups import posterior_group
 from bayespca.posterior.latent import Posterior
 from bayespca.posterior.own_curve import CurvePosterior
 from bayespca.reading.frames import When
@@ -120,8 +121,8 @@ class Fit(Displayed):
         `posterior` has the identified `eigenvalues`, `sigma`, `loadings` and `components`, and then `W` in an arbitrary
         rotation. `posterior_predictive` has up to 50 simulated panels, with independent rows.
         """
-        simulated = workflow.simulated_panels(self.estimate, self.estimate.rng("predictive"))
-        groups, record = self.estimate.groups, workflow.constant_data(self.estimate)
+        simulated = workflow.simulated_panels(self.estimate.sampled, self.estimate.rng("predictive"))
+        groups, record = self.estimate.groups, workflow.constant_data(self.estimate.sampled)
         return xr.DataTree.from_dict(groups | {"posterior_predictive": simulated, "constant_data": record} | groups)
 
     @property
@@ -231,11 +232,11 @@ class Fit(Displayed):
         >>> bool(fit.loadings(date="1985-12")[..., 0].mean() > fit.loadings()[..., 0].mean())
         True
         """
-        loadings, template = self.estimate.loadings(residual), self.estimate.groups["posterior"]["loadings"]
+        loadings = self.estimate.loadings(residual)
         if date is not None:
             scaled = loadings * self.estimate.scaling.factors(date)[:, None]
             loadings = scaled @ principal_rotation(scaled, loadings.mean(axis=0))
-        return template.copy(data=loadings.reshape(template.shape))
+        return posterior_group({"loadings": loadings}, self.settings.chains, {}, self.panel.columns)["loadings"]
 
     def volatility(self) -> xr.Dataset:
         """Set the fitted volatility through time beside the changes that followed.
@@ -621,7 +622,7 @@ class Fit(Displayed):
         ('component',)
         """
         _require_whole(self, "add_prior")
-        return workflow.add_groups(self.idata, workflow.prior_groups(self.estimate))
+        return workflow.add_groups(self.idata, workflow.prior_groups(self.estimate.sampled))
 
     @shows_progress("Saving the fit")
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -12,10 +12,10 @@ from bayespca.classical.moments import Moments, check_components
 from bayespca.classical.pca import ClassicalPCA, classical_pca
 from bayespca.classical.rivals import ewma_covariance, rolling_covariance
 from bayespca.model.evidence import Evidence
-from bayespca.model.models import EWMA, Bayesian, BoltOn, Classical, Latent, Model, Rolling
+from bayespca.model.models import EWMA, Bayesian, BoltOn, Classical, Latent, Model, Rolling, Tiered
 from bayespca.model.priors import Neutral, Own
 from bayespca.model.problem import Problem
-from bayespca.model.views import History, View
+from bayespca.model.views import History, View, conflicts
 from bayespca.panel.panel import Panel
 from bayespca.posterior.bolt_on import BoltOnPosterior
 from bayespca.posterior.diagnostics import MIN_ESS
@@ -23,6 +23,7 @@ from bayespca.posterior.estimate import ClassicalEstimate, Estimate
 from bayespca.posterior.groups import Groups, arviz_groups
 from bayespca.posterior.identification import identified, on_fixed_axes
 from bayespca.posterior.latent import BEFORE_VIEWS, DATA_ALONE, Posterior
+from bayespca.posterior.tiered import TieredPosterior, first_tier
 from bayespca.sampling.runs import Draws, NotFinite, Run
 from bayespca.sampling.samplers import LatentSampler, OwnPriorSampler, Sampler, ScoreSampler
 
@@ -51,6 +52,16 @@ def _fit_latent(model: Latent, panel: Panel) -> Posterior:
             if _has_converged(posterior):
                 break
         return posterior
+
+
+@estimate.register
+def _fit_tiered(model: Tiered, panel: Panel) -> Posterior:
+    with one_blas_thread():
+        scaling = model.sized(panel).scale(panel)
+    if (first := first_tier(model, scaling)) is None:
+        return _fit_latent(model, panel)
+    conflicts(scaling.figures, scaling.constraints)
+    return TieredPosterior(_fit_latent(*first), panel, model, scaling)
 
 
 @estimate.register

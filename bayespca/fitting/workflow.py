@@ -33,6 +33,10 @@ def simulated_panels(fit: Posterior, rng: np.random.Generator) -> xr.Dataset:
 
 def likelihood_groups(fit: Posterior) -> Groups:
     """See `Fit.add_log_likelihood`."""
+    if fit.sampled is not fit:
+        raise ValueError(
+            "This fit was sampled at only some of its maturities. To compare models, fit them with bp.fit."
+        )
     panel, count = fit.rows, len(fit.panel.values)
     check_memory(len(fit.covariances()) * count, "The log-likelihood", "Fit with fewer draws, or use bp.held_out.")
     if panel.overlap > 1:

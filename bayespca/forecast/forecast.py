@@ -211,10 +211,10 @@ class Forecast:
     def row_log_densities(self, values: Array, rng: np.random.Generator) -> Array:
         """At the latest state, the log density of each row's observed entries; minus infinity if they are singular."""
         covariances = self.covariances
-        assert covariances.shapes is None
         on_scores, on_residual = self.tails.scales(np.arange(len(covariances)), rng)
-        loadings = covariances.loadings.copy()
+        shapes = [] if covariances.shapes is None else [covariances.shapes[covariances.which]]
+        loadings = np.concatenate([covariances.loadings, *shapes], axis=2)
         loadings.T[: covariances.k] *= np.transpose(np.atleast_2d(on_scores))[:, None]
         loadings.T[covariances.k :] *= np.ravel(on_residual)
-        covariances = replace(covariances, loadings=loadings, noise=covariances.noise * on_residual)
+        covariances = replace(covariances, loadings=loadings, noise=covariances.noise * on_residual, shapes=None)
         return logsumexp(normal_log_densities(covariances, values), axis=0) - np.log(len(covariances))

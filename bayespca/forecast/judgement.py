@@ -25,8 +25,8 @@ def figures(views: Sequence[View], conditions: Conditions) -> list[tuple[str, Fi
         if not isinstance(view, History):
             found.append((str(view), view))
             continue
-        deviations = np.sqrt(np.nanmean(view.rows_beside(panel) ** 2, axis=0))
-        for column in panel.columns.nearest(2, 10, 30):
+        deviations = np.sqrt(pd.DataFrame(view.rows_beside(panel) ** 2).mean().to_numpy())
+        for column in (column for column in panel.columns.nearest(2, 10, 30) if deviations[column] > 0):
             curve = panel.columns.name_in_results(panel.columns.curve_of(column))
             bp = conditions.volatility(column)(deviations[[column]]).item()
             give_or_take = bp / np.sqrt(2 * view.rows(panel))

@@ -6,7 +6,7 @@ import pandas as pd
 from bayespca._utils.arrays import Array
 from bayespca._utils.checks import format_list
 from bayespca._utils.display import Section
-from bayespca._utils.findings import Finding, Severity
+from bayespca._utils.findings import Finding
 from bayespca._utils.intervals import summarise
 from bayespca.forecast.forecast import Forecast
 from bayespca.panel import positions as ps
@@ -71,10 +71,9 @@ def tail_section(table: pd.DataFrame, title: str = "Tails") -> Section:
         "Observed figures against simulated histories that overlap as the real one does. The p value is the share of "
         "those that are at least as extreme."
     ]
-    if thin := [f"the {statistic} of {position}" for position, statistic in table.index[table["p_value"] < 0.05]]:
-        lines.append(
-            Finding(f"The model's tails look too thin to give {format_list(thin, 4)}.", "thin_tails", Severity.WARNING)
-        )
+    if thin := dict.fromkeys(position for position, _ in table.index[table["p_value"] < 0.05]):
+        text = f"History had larger moves than 95% of the model's simulated histories, for {format_list(thin, 4)}."
+        lines.append(Finding(text, "thin_tails"))
     else:
         lines.append("None has a p value below 0.05.")
     return Section(title, lines, table.round({"p_value": 3}))

@@ -81,12 +81,12 @@ class Source(NamedTuple):
     """A panel of evidence, where the fitted maturities stand in it, and how many independent rows it is worth."""
 
     panel: Panel
-    columns: list[int]
+    columns: Array
     worth: float
 
     @property
     def values(self) -> Array:
-        return self.panel.values[:, self.columns]
+        return np.where(self.columns < 0, np.nan, self.panel.values[:, self.columns])
 
     def second_moment(self, k: int, noise: Array) -> Array:
         """With gaps, its expectation at the best fit of k components and a noise of this shape."""
@@ -97,7 +97,7 @@ class Source(NamedTuple):
 
 
 def sources_of(panel: Panel, histories: Sequence[History]) -> list[Source]:
-    own = Source(panel, list(range(len(panel.maturities))), panel.effective_rows)
+    own = Source(panel, np.arange(len(panel.maturities)), panel.effective_rows)
     return [own, *(Source(history.panel, history.columns(panel), history.rows(panel)) for history in histories)]
 
 

@@ -79,10 +79,10 @@ class Model:
     def seeded(self, random_seed: int) -> Self:
         return replace(self, random_seed=random_seed)
 
-    def alternatives(self, panel: Panel) -> dict[tuple[str, str], Self]:
-        """The models that differ from this one in one choice, by choice and setting."""
-        counts = (self.sized(panel).k - 1, self.sized(panel).k + 1)
-        return {("k", str(k)): replace(self, n_components=k) for k in counts if 0 < k < len(panel.columns)}
+    def alternatives(self, panel: Panel, k: int) -> dict[tuple[str, str], Self]:
+        """The models that differ in one choice from this one, which has k components; by choice and setting."""
+        counts = (count for count in (k - 1, k + 1) if 0 < count < len(panel.columns))
+        return {("k", str(count)): replace(self, n_components=count) for count in counts}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,10 +166,12 @@ class Bayesian(Model):
     def scale(self, panel: Panel) -> Scaling:
         return scale(panel, self.volatility, PER_CURVE if panel.columns.is_joint else self.k, self.views)
 
-    def alternatives(self, panel: Panel) -> dict[tuple[str, str], Self]:
+    def alternatives(self, panel: Panel, k: int) -> dict[tuple[str, str], Self]:
         step_days = panel.levels[0].steps(panel.curves[0].maturities, str(panel.horizon)).days
         others = self.volatility.alternatives(panel.horizon, step_days)
-        return super().alternatives(panel) | {name: replace(self, volatility=other) for name, other in others.items()}
+        return super().alternatives(panel, k) | {
+            name: replace(self, volatility=other) for name, other in others.items()
+        }
 
     def __str__(self) -> str:
         chains = format_count(self.chains, "chain", "chains")
@@ -204,9 +206,14 @@ class Latent(Bayesian):
     def is_reproducible(self) -> bool:
         return not isinstance(self.prior, Own)
 
-    def alternatives(self, panel: Panel) -> dict[tuple[str, str], Self]:
+    def alternatives(self, panel: Panel, k: int) -> dict[tuple[str, str], Self]:
         priors = [prior for prior in (Neutral(), Normal(), Smooth()) if prior != self.prior]
-        return {("prior", prior.label): replace(self, prior=prior) for prior in priors} | super().alternatives(panel)
+        return {("prior", prior.label): replace(self, prior=prior) for prior in priors} | super().alternatives(panel, k)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tiered(Latent):
+    """The latent model as a forecast needs it: sampled only at the maturities that have the longest history."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -166,7 +166,7 @@ class ConditionalScaling(Scaling):
             return view
         theirs, columns = ConditionalScaling.of(view.panel, self.settings, k), view.columns(self.panel)
         factors = np.ones(len(view.panel.columns))
-        factors[columns] = self._per_unit_of_x() / theirs._per_unit_of_x()[columns]
+        factors[columns[columns >= 0]] = (self._per_unit_of_x() / theirs._per_unit_of_x()[columns])[columns >= 0]
         return replace(view, panel=theirs.rows.with_changes(theirs.rows.changes * factors))
 
     def _per_unit_of_x(self) -> Array:

@@ -11,10 +11,11 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, logit
 
 from bayespca._utils.arrays import Array
-from bayespca._utils.checks import check_number
+from bayespca._utils.checks import check_number, format_list
 from bayespca._utils.findings import Finding, Severity
 from bayespca.model.tails import NormalTails
 from bayespca.panel.columns import named
@@ -329,19 +330,28 @@ class History:
             raise ValueError(f"The view {self.name!r} is worth some years of data, so the changes need dates.")
         return self.years * panel.rows_per_year * panel.effective_rows / len(panel.values)
 
-    def rows_beside(self, panel: Panel) -> Array:
-        """Its rows at the fitted maturities, scaled so that their mean square is its second moment."""
-        return self.panel.values[:, self.columns(panel)] * np.sqrt(len(self.panel.values) / self.panel.divisor)
+    def values(self, panel: Panel) -> Array:
+        """Its rows at the fitted maturities; NaN at any that it lacks."""
+        columns = self.columns(panel)
+        return np.where(columns < 0, np.nan, self.panel.values[:, columns])
 
-    def columns(self, panel: Panel) -> list[int]:
-        """Where the fitted maturities stand in this history."""
+    def rows_beside(self, panel: Panel) -> Array:
+        """The same, scaled so that their mean square is its second moment."""
+        return self.values(panel) * np.sqrt(len(self.panel.values) / self.panel.divisor)
+
+    def columns(self, panel: Panel) -> Array:
+        """Where the fitted maturities stand in this history; -1 for a late one of a forecast that it lacks."""
         panel.require_like(self.panel, f"The view {self.name!r}")
-        try:
-            if panel.columns.is_bare:
-                return self.panel.columns.find(panel.columns.curves[0].maturities)
-            return self.panel.columns.find(panel.columns.keys())
-        except ValueError as error:
-            raise ValueError(f"The view {self.name!r} must have all the panel's maturities. {error}") from None
+        found: list[int] = []
+        for curve in panel.columns.curves:
+            theirs = self.panel.columns.curve(curve.name if self.panel.columns.is_joint else None)
+            places = pd.Index(theirs.maturities).get_indexer(curve.maturities)
+            found += np.where(places < 0, -1, theirs.start + places).tolist()
+        lacking = np.array(found) < 0
+        if lacking.any() and not panel.has_chained_means:
+            names = format_list(np.array(panel.labels)[lacking])
+            raise ValueError(f"The view {self.name!r} must have all the panel's maturities, and lacks {names}.")
+        return np.array(found)
 
 
 type Figure = Volatility | Stress | Correlation

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,6 @@ from bayespca.reading.frames import When, one_curve, within
 
 # One base in percent and another in decimals differ by more than this.
 _OTHER_UNITS = 40
-_LONGEST_PAR_YIELD = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,8 @@ class BaseCurve:
     type: CurveType
     date: pd.Timestamp | None
     notes: tuple[Finding, ...]
+    # Whether it is the end of the window, because no base was given.
+    is_default: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +71,9 @@ class Base:
             notes.append(Finding(f"The base curves are of different dates: {listed}.", "base", Severity.WARNING))
         return notes
 
+    def as_chosen(self) -> "Base":
+        return replace(self, curves=tuple(replace(curve, is_default=False) for curve in self.curves))
+
     def of(self, curve: Curve) -> BaseCurve:
         return self.curves[self.columns.curves.index(curve)]
 
@@ -89,7 +94,9 @@ def base_of(columns: Columns, levels: Sequence[Levels], base: BaseLike) -> Base:
         )
         return Base(
             tuple(
-                _completed(curve, given.whole, given.type, given.date, given.notes)
+                replace(
+                    _completed(curve, given.whole, given.type, given.date, given.notes), is_default=given.is_default
+                )
                 for curve, given in zip(columns.curves, others, strict=True)
             ),
             columns,
@@ -123,7 +130,8 @@ def _dated(curve: Curve, history: Levels | None, when: When) -> BaseCurve:
         row[years] = row[edge] + (spreads.iloc[-1] if len(spreads) else 0)
         carried.append(years)
     text = f"The base curve lacks {format_list(carried)} years, where it keeps its last spread to the nearest maturity."
-    return _completed(curve, row.dropna(), curve.type, row.name, (Finding(text, "base"),) if carried else ())
+    found = _completed(curve, row.dropna(), curve.type, row.name, (Finding(text, "base"),) if carried else ())
+    return replace(found, is_default=when is None)
 
 
 def _given(curve: Curve, history: Levels | None, base: pd.Series) -> BaseCurve:
@@ -139,18 +147,13 @@ def _given(curve: Curve, history: Levels | None, base: pd.Series) -> BaseCurve:
             notes.append(Finding(text, "units", Severity.WARNING))
     announce(notes)
     stated, date = CurveType.of(base), base.name if isinstance(base.name, pd.Timestamp) else None
-    if stated.kind == "unknown" and curve.type.kind == "par" and whole.index[-1] > _LONGEST_PAR_YIELD:
-        stated = replace(stated, kind="zero")
-        text = (
-            f"The base curve runs past {_LONGEST_PAR_YIELD} years, so it is taken to be zero rates, and not par yields."
-        )
-        notes.append(Finding(f"{text} Its attrs may state its kind and compounding.", "base"))
-    elif stated.kind == "unknown":
+    # A base for par yields is as often a regulator's zero rates, so its kind stays unknown.
+    if stated.kind == "unknown" and curve.type.kind != "par":
         compounding = curve.type.compounding if stated.compounding == "unknown" else stated.compounding
-        stated = replace(curve.type, compounding=compounding)
-    if stated.basis == "unknown":
-        stated = replace(stated, basis=curve.type.basis)
-    if curve.type.kind not in (stated.kind, "unknown"):
+        stated = replace(stated, kind=curve.type.kind, compounding=compounding, averaged=curve.type.averaged)
+    inherited: dict[str, Any] = {name: getattr(curve.type, name) for name in ("basis", "currency")}
+    stated = replace(stated, **{name: value for name, value in inherited.items() if getattr(stated, name) == "unknown"})
+    if stated.kind not in (curve.type.kind, "unknown") and curve.type.kind != "unknown":
         notes.append(
             Finding(f"Changes of {curve.type.kind} yields are applied to a base of {stated.kind} yields.", "base")
         )

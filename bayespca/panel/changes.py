@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayespca._utils.findings import Finding, as_findings
+from bayespca._utils.findings import Finding, announce, as_findings
+from bayespca._utils.options import names_of
 from bayespca.panel.calendar import Dates, joint_calendar, too_little_shared
 from bayespca.panel.columns import Columns, about_curve
 from bayespca.panel.dependence import check_independent
@@ -16,7 +17,7 @@ from bayespca.panel.horizon import Pairs, format_dates, horizon_years, pair_date
 from bayespca.panel.overlap import clustering
 from bayespca.panel.panel import Panel, check_size
 from bayespca.panel.parts import MaturityChoice, Part
-from bayespca.panel.selection import format_span
+from bayespca.panel.selection import MOSTLY_LEFT_OUT, format_span
 from bayespca.panel.transforms import Transform
 from bayespca.reading.frames import When
 
@@ -32,6 +33,10 @@ class ChangeOptions:
     start: When = None
     end: When = None
     frequency: str | None = None
+    # For a forecast: each curve's whole history, and by default every maturity that has enough rows.
+    whole_history: bool = False
+    # For a backtest: whether maturities that were asked for wait until they have enough rows.
+    waits_for_rows: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.maturities, Iterator):
@@ -59,7 +64,8 @@ class ChangeOptions:
             ((name, own),) = dates.items()
             return pd.DataFrame({0: own}, own).set_axis(pd.Index([name], dtype=object), axis=1), []
         frequency = sampling_frequency(self.horizon, self.frequency)
-        return joint_calendar(dates, frequency, shared_start=self.start is None, shared_end=self.end is None)
+        shared_start, shared_end = (when is None and not self.whole_history for when in (self.start, self.end))
+        return joint_calendar(dates, frequency, shared_start=shared_start, shared_end=shared_end)
 
     def panel(self, curves: Curves) -> Panel:
         given = by_name(curves)
@@ -77,7 +83,11 @@ class ChangeOptions:
             Part(history, pd.DatetimeIndex(own), calendar.index, pairs, transforms[history.name], wanted[history.name])
             for history, own in zip(histories, calendar.to_numpy().T, strict=True)
         ]
-        first = max(part.best_start(len(parts) > 1) for part in parts) if self.start is None else 0
+        for number, part in enumerate(parts):
+            if self.whole_history if part.maturities is None else self.waits_for_rows:
+                parts[number] = part.with_enough_rows()
+        is_chosen = self.start is None and not self.whole_history
+        first = max(part.best_start(len(parts) > 1) for part in parts) if is_chosen else 0
         if first:
             reason = (
                 "some curve has too few maturities there"
@@ -105,6 +115,7 @@ class ChangeOptions:
             columns.transform.change(before, after),
             calendar.index[ends],
             columns,
+            has_chained_means=self.whole_history,
             spans=np.column_stack([pairs.clock[starts], pairs.clock[ends]]).astype(float),
             notes=(
                 *(note for history in histories for note in history.about(history.notes)),
@@ -141,6 +152,16 @@ class ChangeOptions:
         if len(pairs.unpaired):
             notes.append(f"No curve lies {self.horizon} before these dates: {format_dates(dates[pairs.unpaired])}.")
         return notes
+
+
+# Those that users give.
+OPTIONS = names_of(ChangeOptions) - {"whole_history", "waits_for_rows"}
+
+
+def with_warnings(panel: Panel) -> Panel:
+    """After warning if it leaves out most of the changes."""
+    announce(note for note in panel.notes if note.kind == MOSTLY_LEFT_OUT)
+    return panel
 
 
 def changes(
@@ -192,4 +213,4 @@ def changes(
     >>> bp.changes(both, maturities={"nominal": [2, 10], "real": [5, 10]}).labels
     ['nominal 2Y', 'nominal 10Y', 'real 5Y', 'real 10Y']
     """
-    return ChangeOptions(horizon, transform, shift, maturities, start, end, frequency).panel(curves)
+    return with_warnings(ChangeOptions(horizon, transform, shift, maturities, start, end, frequency).panel(curves))

@@ -57,6 +57,19 @@ def filled_from_neighbours(values: Array, curves: Array) -> tuple[Array, Array]:
     return filled, np.vstack(unexplained)
 
 
+def chained_means(values: Array) -> Array:
+    """Of one curve's columns: the longest history's own, and each other's by its spread to the nearest longer one."""
+    observed, means = ~np.isnan(values), np.full(values.shape[1], np.nan)
+    for column in np.argsort(-observed.sum(axis=0), kind="stable").tolist():
+        known = np.flatnonzero(~np.isnan(means) & observed[observed[:, column]].any(axis=0))
+        if len(known):
+            nearest = known[np.abs(known - column).argmin()]
+            means[column] = means[nearest] + np.nanmean(values[:, column] - values[:, nearest])
+        else:
+            means[column] = np.nanmean(values[:, column])
+    return means
+
+
 def joint_moments(values: Array, rank: int) -> tuple[Array, Array]:
     """The mean and the expected covariance (divisor n) at the maximum likelihood of a rank-`rank` model, by EM.
 

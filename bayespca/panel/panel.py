@@ -15,7 +15,7 @@ from bayespca._utils.display import Displayed, Section
 from bayespca._utils.findings import Finding
 from bayespca.panel.base import Base, BaseLike, base_of
 from bayespca.panel.columns import Columns, Curve, named
-from bayespca.panel.gaps import joint_moments
+from bayespca.panel.gaps import chained_means, filled_from_neighbours, joint_moments
 from bayespca.panel.horizon import parse_horizon
 from bayespca.panel.levels import Levels
 from bayespca.panel.overlap import estimate_overlap, regular_spans, variance_inflation
@@ -76,10 +76,12 @@ class Panel(Displayed):
     level_scale: LevelScale | None = None
     # How many times fewer independent rows there are, because volatility clusters.
     clustering: float = 1.0
+    # Whether a late maturity's mean is a neighbour's plus their mean spread. A likelihood with gaps needs a joint one.
+    has_chained_means: bool = False
 
     @classmethod
     def demean(cls, changes: Array, dates: pd.Index, columns: Columns, **details: Any) -> Self:
-        centred, mean = demeaned(changes, dates, columns)
+        centred, mean = demeaned(changes, dates, columns, details.get("has_chained_means", False))
         return cls(
             xr.DataArray(centred, {"date": dates.to_numpy(), **columns.coords()}, ("date", columns.dim), "changes"),
             xr.DataArray(mean, columns.coords(), columns.dim, "mean"),
@@ -222,15 +224,33 @@ class Panel(Displayed):
             spans=self.spans[rows],
             given_overlap=self.given_overlap,
             clustering=self.clustering,
+            has_chained_means=self.has_chained_means,
             horizon=self.horizon,
             curves=(alone,),
             levels=(levels,),
             first_curve=str(np.datetime_as_string(levels.row_dates()[0][0], "D")),
         )
 
+    def filled(self, rows: Array, columns: Array) -> "Panel":
+        """Some rows and columns as a panel of their own, with their few blank cells filled from their neighbours."""
+        numbers, curves = self.columns.curve_numbers[columns], []
+        for number in np.unique(numbers).tolist():
+            own = np.flatnonzero(numbers == number)
+            curves.append(replace(self.curves[number], maturities=self.maturities[columns[own]], start=int(own[0])))
+        return Panel.demean(
+            filled_from_neighbours(self.changes[np.ix_(rows, columns)], numbers)[0],
+            self.data["date"].to_index()[rows],
+            Columns(tuple(curves)),
+            spans=self.spans[rows],
+            given_overlap=self.given_overlap,
+            clustering=self.clustering,
+            horizon=self.horizon,
+            curves=tuple(curves),
+        )
+
     def with_changes(self, changes: Array) -> "Panel":
         """With other values in its cells, which are demeaned."""
-        centred, mean = demeaned(changes, self.data["date"].to_index(), self.columns)
+        centred, mean = demeaned(changes, self.data["date"].to_index(), self.columns, self.has_chained_means)
         return replace(self, data=self.data.copy(data=centred), mean=self.mean.copy(data=mean))
 
     @property
@@ -247,14 +267,16 @@ class Panel(Displayed):
 
     def require_like(self, other: "Panel", what: str) -> None:
         """Refuse changes of other curves, or over another horizon or on another scale."""
-        if other.columns.is_joint != self.columns.is_joint:
+        if other.columns.is_joint != self.columns.is_joint and not (
+            self.curves and self.curves[0].name and other.columns.is_joint
+        ):
             raise ValueError(
                 f"{what} has {len(other.curves)} curves, but the panel has {len(self.curves)}. Give it the same."
             )
         if self.columns.is_bare and not other.transform.is_linear:
             raise ValueError(f"{what} has {other.transform} changes, but a matrix is taken to hold absolute ones.")
         for curve in self.curves:
-            theirs = other.columns.curve(self.columns.name_in_results(curve)).transform
+            theirs = other.columns.curve(curve.name if other.columns.is_joint else None).transform
             if (parse_horizon(other.horizon), theirs) != (parse_horizon(self.horizon), curve.transform):
                 raise ValueError(
                     f"{what} has {theirs} changes over {other.horizon}, but the panel has {curve.transform} changes "
@@ -310,11 +332,15 @@ def check_size(rows: int, columns: int) -> None:
         )
 
 
-def demeaned(values: Array, dates: pd.Index, columns: Columns) -> tuple[Array, Array]:
+def demeaned(values: Array, dates: pd.Index, columns: Columns, chained: bool) -> tuple[Array, Array]:
     check_size(*values.shape)
     _check_cells(values, dates, np.array(columns.labels) if columns.is_joint else columns.maturities)
-    rank = min(3, values.shape[1] - 1)
-    mean = joint_moments(values, rank)[0] if np.isnan(values).any() else values.mean(axis=0)
+    if not np.isnan(values).any():
+        mean = values.mean(axis=0)
+    elif chained:
+        mean = np.concatenate([chained_means(values[:, curve.span]) for curve in columns.curves])
+    else:
+        mean = joint_moments(values, min(3, values.shape[1] - 1))[0]
     centred = np.ascontiguousarray(values - mean)
     centred.flags.writeable = False
     return centred, mean

@@ -8,11 +8,20 @@ import numpy as np
 import pandas as pd
 
 from bayespca._utils.arrays import Array
-from bayespca.panel.columns import Curve, about_curve
+from bayespca._utils.checks import format_list
+from bayespca._utils.findings import Finding
+from bayespca.panel.columns import Curve, about_curve, as_years
 from bayespca.panel.histories import History
 from bayespca.panel.horizon import Pairs
 from bayespca.panel.levels import Levels
-from bayespca.panel.selection import asked_for, best_start, complete_block, complete_but_for_holes
+from bayespca.panel.selection import (
+    TOO_FEW_ROWS,
+    asked_for,
+    best_start,
+    complete_block,
+    complete_but_for_holes,
+    has_enough_rows,
+)
 from bayespca.panel.transforms import Transform
 
 _MAX_AVERAGING_BIAS = 0.02
@@ -61,6 +70,16 @@ class Part:
         assert self.maturities is not None
         with about_curve(self.history.name):
             return asked_for(self.maturities, self._window.columns, self._seen, self.notes)
+
+    def with_enough_rows(self) -> "Part":
+        """Keeping those of its maturities, or of all, that have enough rows."""
+        columns, kept = self._window.columns, has_enough_rows(self._seen, self._own_pairs)
+        wanted = np.ones(len(columns), bool)
+        if self.maturities is not None and not isinstance(self.maturities, str):
+            wanted = columns.isin(as_years(self.maturities))
+        text = f"Maturities with too few rows are left out: {format_list(columns[wanted & ~kept])}."
+        notes: list[str] = [Finding(text, TOO_FEW_ROWS)] if (wanted & ~kept).any() else []
+        return replace(self, maturities=list(columns[wanted & kept]), notes=notes)
 
     def best_start(self, has_others: bool) -> int:
         """Alone, the one that keeps most cells. Shared history is scarcer, so with others the earliest."""

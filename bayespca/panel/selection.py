@@ -6,13 +6,17 @@ import numpy as np
 import pandas as pd
 
 from bayespca._utils.arrays import Array
-from bayespca._utils.checks import format_list, warn
+from bayespca._utils.checks import format_list
 from bayespca._utils.findings import Finding, Severity
 from bayespca._utils.spelling import option
 from bayespca.panel.columns import find_maturities
 from bayespca.panel.horizon import Pairs
+from bayespca.panel.overlap import variance_inflation
+
+MOSTLY_LEFT_OUT, TOO_FEW_ROWS = "mostly_left_out", "too_few_rows"
 
 _MIN_FEW_ROWS, _FEW_ROWS_SHARE = 6, 0.05
+_MIN_INDEPENDENT_ROWS = 5
 
 
 def complete_from(seen: Array) -> Array:
@@ -44,8 +48,7 @@ def complete_block(
         notes.append(f"Maturities with gaps are left out: {gappy}. To keep them, {remedy}.")
     if 2 * cells < seen.sum():
         text = f"Keeping only complete maturities leaves out over half of the changes. To keep them, {remedy}."
-        notes.append(Finding(text, "left_out", Severity.WARNING))
-        warn(text)
+        notes.append(Finding(text, MOSTLY_LEFT_OUT, Severity.WARNING))
     columns = np.flatnonzero(firsts <= first)
     rows = first + np.flatnonzero(seen[first:, columns].any(axis=1))
     if (lacking := ~seen[first:, columns]).any():
@@ -55,6 +58,7 @@ def complete_block(
 
 
 def asked_for(maturities: Iterable[float] | str, available: pd.Index, seen: Array, notes: list[str]) -> Array:
+    is_noted = any(getattr(note, "kind", None) == TOO_FEW_ROWS for note in notes)
     if isinstance(maturities, str) and maturities == "all":
         columns, reason = np.flatnonzero(seen.any(axis=0)), "they have no change in the window"
     elif isinstance(maturities, str) or not isinstance(maturities, Iterable):
@@ -68,9 +72,16 @@ def asked_for(maturities: Iterable[float] | str, available: pd.Index, seen: Arra
             raise ValueError(
                 f"These maturities are empty in the window: {format_list(available[empty])}. Leave them out."
             )
-    if len(columns) < len(available):
+    if len(columns) < len(available) and not is_noted:
         notes.append(f"Maturities left out ({reason}): {format_list(available.delete(columns))}.")
     return columns
+
+
+def has_enough_rows(seen: Array, pairs: Pairs) -> Array:
+    """The columns that three components could be fitted to. If there are none, all that have a change."""
+    spans = np.column_stack([pairs.clock[pairs.starts], pairs.clock[pairs.ends]]).astype(float)
+    enough = seen.sum(axis=0) >= _MIN_INDEPENDENT_ROWS * variance_inflation(spans)[1] - 1e-9
+    return enough if enough.any() else seen.any(axis=0)
 
 
 def format_span(dates: pd.DatetimeIndex) -> str:

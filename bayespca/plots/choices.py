@@ -125,7 +125,10 @@ def views(fit: Fit, *, residual: str = "observed", ci_prob: float = CI_PROB) -> 
     >>> fit = bp.fit(bp.changes(bp.example_curves()), views=[bp.views.Volatility(10, 130)], random_seed=1)
     >>> figure = bp.plots.views(fit)
     """
-    table = fit.views(residual, ci_prob=ci_prob)
+    return view_intervals(fit.views(residual, ci_prob=ci_prob))
+
+
+def view_intervals(table: pd.DataFrame) -> Figure:
     figure, axes = style.panels(len(table), across=2, height=1.5)
     for ax, (name, row) in zip(axes, table.iterrows(), strict=True):
         for y, (source, colour) in enumerate({"posterior": BLUE, "data": DARK, "prior": ORANGE}.items()):

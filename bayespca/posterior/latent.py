@@ -38,7 +38,7 @@ from bayespca.sampling.runs import Draws
 DATA_ALONE, BEFORE_VIEWS = "data_alone", "before_views"
 
 
-def _model_covariance(draws: xr.Dataset) -> Covariances:
+def model_covariance_of(draws: xr.Dataset) -> Covariances:
     loadings = draws.variables["loadings"].values
     loadings = loadings.reshape(-1, *loadings.shape[2:])
     return Covariances(loadings, loadings.shape[2], draws.variables["sigma"].values.reshape(len(loadings), -1))
@@ -78,6 +78,11 @@ class Posterior(Estimate):
         values = self.groups["posterior"].variables[name].values
         return values.reshape(-1, *values.shape[2:])
 
+    @property
+    def sampled(self) -> "Posterior":
+        """The posterior that the groups are of."""
+        return self
+
     def describe(self) -> list[str]:
         method = self.groups["sample_stats"].attrs.get("method", "NUTS")
         return [str(self.settings), f"Sampler: {method}."]
@@ -96,7 +101,7 @@ class Posterior(Estimate):
 
     @cached_property
     def model_covariance(self) -> Covariances:
-        return _model_covariance(self.groups["posterior"])
+        return model_covariance_of(self.groups["posterior"])
 
     def covariances(self, residual: str = "model") -> Covariances:
         check_choice("residual", residual, RESIDUALS)
@@ -117,7 +122,7 @@ class Posterior(Estimate):
         """The covariance of one group of draws, which no view on a figure has yet moved."""
 
         def build() -> Covariances:
-            model = _model_covariance(self.groups[group])
+            model = model_covariance_of(self.groups[group])
             sources = self.scaling.sources[: 1 if group == DATA_ALONE else None]
             return risk_covariance(model, sources, self.rng("residual")) if residual == "observed" else model
 
@@ -126,13 +131,13 @@ class Posterior(Estimate):
     def _held_views(self, residual: str) -> HeldViews:
         group = BEFORE_VIEWS if self.scaling.histories else DATA_ALONE
         # Where the prior is not known, the default one stood in for it. Only the fit's own draws then carry it.
-        moved = "posterior" if self.groups[group].attrs.get("stands_in") else group
+        moved = "posterior" if group in self.groups and self.groups[group].attrs.get("stands_in") else group
         draws, before = (self._unconditioned(name, residual) for name in (moved, group))
         return self.once(("views", residual), lambda: HeldViews(self.scaling.figures, draws, before))
 
     def loadings(self, residual: str = "model") -> Array:
         """The identified loadings; with the observed residual, each component times its standard deviation."""
-        if (covariances := self.covariances(residual)) is self.model_covariance:
+        if (covariances := self.covariances(residual)) is self.model_covariance and self.sampled is self:
             return self.draws("loadings")
         eigenvalues, components = self.leading(covariances)
         return components * np.sqrt(eigenvalues)[:, None]
@@ -152,7 +157,7 @@ class Posterior(Estimate):
 
     @cached_property
     def diagnosis(self) -> diagnostics.Diagnosis:
-        notes = diagnostics.extrapolation(self.model_covariance, self.rows)
+        notes = diagnostics.extrapolation(self.model_covariance, self.rows) if self.has_noise else []
         return replace(self.convergence, notes=(*self.convergence.notes, *notes))
 
     @property
@@ -223,7 +228,14 @@ class Posterior(Estimate):
 
     def scoring(self) -> Covariances:
         """The draws that single rows are read under."""
-        return self.model_covariance.thinned(rows.MAX_DRAWS)
+        draws = self.model_covariance.thinned(rows.MAX_DRAWS)
+        if self.has_noise:
+            return draws
+        # The components, with all that they leave as noise.
+        eigenvalues, components = self.leading(self.model_covariance, rows.MAX_DRAWS)
+        left = (draws.standard_deviations() ** 2).sum(axis=1) - eigenvalues.sum(axis=1)
+        noise = np.maximum(left / max(draws.size - draws.k, 1), 1e-9 * eigenvalues[:, -1])
+        return Covariances(components * np.sqrt(eigenvalues)[:, None], draws.k, np.sqrt(noise)[:, None])
 
     def score_summaries(self, ci_prob: float) -> Array:
         return self.remember(

@@ -11,7 +11,7 @@ from bayespca.covariance.factored import Covariances
 from bayespca.model.models import PER_CURVE
 from bayespca.model.tails import NormalTails
 from bayespca.panel.columns import Curve
-from bayespca.posterior import diagnostics, rows
+from bayespca.posterior import diagnostics
 from bayespca.posterior.estimate import RESIDUALS
 from bayespca.posterior.groups import posterior_group
 from bayespca.posterior.latent import Posterior
@@ -66,14 +66,3 @@ class CurvePosterior(Posterior):
     def convergence(self) -> diagnostics.Diagnosis:
         own = diagnostics.diagnose_components(self.groups["posterior"], self.groups["sample_stats"], self.panel)
         return replace(own, problems=self.joint.failures or own.problems)
-
-    @property
-    def diagnosis(self) -> diagnostics.Diagnosis:
-        return self.convergence
-
-    def scoring(self) -> Covariances:
-        """The components, with all that they leave as noise."""
-        eigenvalues, components = self.leading(self.model_covariance, rows.MAX_DRAWS)
-        left = (self._block.thinned(rows.MAX_DRAWS).standard_deviations() ** 2).sum(axis=1) - eigenvalues.sum(axis=1)
-        noise = np.maximum(left / max(self._block.size - self.settings.k, 1), 1e-9 * eigenvalues[:, -1])
-        return Covariances(components * np.sqrt(eigenvalues)[:, None], self.settings.k, np.sqrt(noise)[:, None])

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 
+from bayespca._utils.spelling import option
 from bayespca.reading.labels import clean
 
 UNKNOWN = "unknown"
@@ -163,6 +164,11 @@ _WORDS = {
         **{name: name.lower() for name in _OTHER_MARKETS},
     },
 }
+_CURRENCIES = {
+    "US": "USD", "UK": "GBP", "Japan": "JPY", "Canada": "CAD", "Australia": "AUD", "Switzerland": "CHF",
+    "Sweden": "SEK", "euro area": "EUR", "Brazil": "BRL", "China": "CNY", "Denmark": "DKK", "India": "INR",
+    "Korea": "KRW", "New Zealand": "NZD", "Norway": "NOK", "Poland": "PLN", "South Africa": "ZAR",
+}  # fmt: skip
 _WORD_PATTERNS = [
     (name, value, re.compile(rf"(?<![a-z])(?:{words})(?![a-z])"))
     for name, values in _WORDS.items()
@@ -205,14 +211,24 @@ def by_layout(sheet: str, titles: Sequence[str], labels: Sequence[str]) -> Conve
     if _JAPAN_TITLE.search(clean(" ".join(titles))):
         return JAPAN
     if len(labels) > 2 and list(labels) == _TREASURY_REAL_LABELS[: len(labels)]:
-        return Convention("par", "real", "semiannual")
+        return Convention("par", "real", "semiannual", market="US")
     if all(map(_TREASURY_LABEL.fullmatch, labels)):
-        return Convention("par", "nominal", "semiannual")
+        return Convention("par", "nominal", "semiannual", market="US")
     if any("cynthia wu" in clean(title) for title in titles):
         return _GSW
     if any("eiopa" in clean(title) for title in titles):
         return Convention("zero", "nominal", "annual")
     return Convention()
+
+
+def currency_of(market: str) -> str:
+    return _CURRENCIES.get(market.partition(":")[0], UNKNOWN)
+
+
+def check_currency(currency: object) -> str:
+    if currency != UNKNOWN and not (isinstance(currency, str) and re.fullmatch("[A-Za-z]{3}", currency)):
+        raise ValueError(f"{option('currency')} must be a code of three letters, such as 'GBP', not {currency!r}.")
+    return UNKNOWN if currency == UNKNOWN else str(currency).upper()
 
 
 def in_words(kind: str, basis: str, compounding: str, averaged: bool) -> str:

@@ -11,7 +11,7 @@ from bayespca._utils.findings import Finding, Severity, announce, as_findings
 from bayespca._utils.progress import shows_progress
 from bayespca._utils.spelling import option
 from bayespca.reading.cells import label_text
-from bayespca.reading.conventions import AVERAGES, Convention
+from bayespca.reading.conventions import AVERAGES, UNKNOWN, Convention, check_currency, currency_of
 from bayespca.reading.hints import Hints, check_columns, check_convention, check_series
 from bayespca.reading.histories import Source, histories
 from bayespca.reading.joining import choose, join
@@ -40,11 +40,12 @@ def read_curves(
     basis: str | None = None,
     compounding: str | None = None,
     averaged: bool | None = None,
+    currency: str | None = None,
 ) -> pd.DataFrame:
     """Read a history of yield curves, and join several by date and maturity.
 
-    The options are needed only where a file is ambiguous, and the error then names the one to set. The last four
-    state what the curve is. They overrule what the file seems to say, and where it holds several curves they pick one.
+    The options are needed only where a file is ambiguous, and the error then names the one to set. The last five
+    state what the curve is. They overrule what the file seems to say, and all but the last pick one of several curves.
 
     Parameters
     ----------
@@ -74,14 +75,16 @@ def read_curves(
         How the rates compound or, for par yields, how often the coupon is paid.
     averaged : bool, optional
         Whether each value is an average over a period, such as a month.
+    currency : str, optional
+        Such as "GBP". By default the publisher's.
 
     Returns
     -------
     pandas.DataFrame
         Yields in percent, with dates down and maturities in years across, both ascending, and NaN for a gap.
         `attrs["notes"]` lists what was left out or looks wrong, and `attrs["sources"]` how each file was understood.
-        `attrs` also has "kind", "basis" and "compounding", each "unknown" where neither file nor user says, and
-        "averaged".
+        `attrs` also has "kind", "basis", "compounding" and "currency", each "unknown" where neither file nor user
+        says, and "averaged".
 
     Examples
     --------
@@ -122,6 +125,7 @@ def read_curves(
         "basis": convention.basis,
         "compounding": convention.compounding,
         "averaged": convention.sampling == AVERAGES,
+        "currency": check_currency(currency or _recorded_currency(paths) or currency_of(convention.market)),
     }
     return curves
 
@@ -148,7 +152,7 @@ def example_curves(basis: str = "nominal") -> pd.DataFrame:
     (456, 8)
     """
     check_choice("basis", basis, ("nominal", "real"))
-    nominal = read_curves(EXAMPLE, kind="par", basis="nominal", compounding="semiannual")
+    nominal = read_curves(EXAMPLE, kind="par", basis="nominal", compounding="semiannual", currency="USD")
     return nominal if basis == "nominal" else simulated_real_curves(nominal)
 
 
@@ -168,6 +172,14 @@ def _all_histories(
     if not tables:
         raise refusals[0]
     return tables, notes + [f"Left out {error}" for error in refusals]
+
+
+def _recorded_currency(paths: Sequence[Source]) -> str | None:
+    """That of tables which were read before."""
+    found = {path.attrs.get("currency", UNKNOWN) for path in paths if isinstance(path, pd.DataFrame)} - {UNKNOWN}
+    if len(found) > 1:
+        raise ValueError(f"These tables are in different currencies: {format_list(sorted(found))}. Read them apart.")
+    return next(iter(found), None)
 
 
 def _check_all_found(columns: Mapping[str, float], tables: list[YieldTable]) -> None:

@@ -23,6 +23,6 @@ def simulated_real_curves(nominal: pd.DataFrame) -> pd.DataFrame:
     yields = 0.6 * shared - 1 - inflation + 0.01 * rng.standard_normal(shared.shape)
     curves = pd.DataFrame(yields.round(3), nominal.index, pd.Index(_MATURITIES, name="maturity"))
     text = "These real yields are simulated, to show the method. They describe no market."
-    curves.attrs = {"kind": "zero", "basis": "real", "compounding": "continuous", "averaged": False, "sources": []}
+    curves.attrs = nominal.attrs | {"kind": "zero", "basis": "real", "compounding": "continuous", "sources": []}
     curves.attrs["notes"] = [Finding(text, "simulated", Severity.WARNING)]
     return curves

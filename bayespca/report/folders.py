@@ -17,9 +17,10 @@ REPORT = "report.html"
 # Names the kind of result in a folder, and its files.
 MANIFEST = "bayespca.json"
 
-# What version 0.1, which wrote no manifest, put in every folder. Its workbook names any other tables.
+# What a folder without a manifest holds, such as one of version 0.1. Its workbook names any other tables.
 _UNLISTED = {
-    "run": "report.html report.xlsx posterior.nc specification.toml covariance.csv correlation.csv scores.csv",
+    "run": "report.html report.xlsx posterior.nc forecast.nc specification.toml "
+    "covariance.csv correlation.csv scores.csv",
     "backtest": "report.html summary.csv forecasts.csv failures.csv",
 }
 

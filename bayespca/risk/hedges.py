@@ -33,7 +33,7 @@ class Hedge(Displayed, Sum):
     ----------
     notionals
         The zero-coupon bonds to buy, or to sell if negative: the amount that each pays at its maturity. They are NaN on
-        forward rates, which price no bond.
+        forward rates or a curve of unknown kind, which price no bond.
     ratios
         The same hedge in key rates: the change in value to add for a rise of one basis point at each maturity.
     deviation
@@ -101,7 +101,7 @@ def hedge(
     places = [(base.columns.curve_of(column), float(base.columns.maturities[column])) for column in columns]
     held = solved([KeyRates({years: 1}, curve=curve.name) for curve, years in places])
     ratios, notionals = held.amounts, held.amounts * np.nan
-    if all("forward" not in (curve.type.kind, base.of(curve).type.kind) for curve, _ in places):
+    if all(curve.type.kind != "forward" and base.of(curve).type.kind in ("zero", "par") for curve, _ in places):
         bonds = solved([_zero_coupon_bond(years, curve, portfolio, base) for curve, years in places])
         notionals = bonds.amounts
         if any(isinstance(leg, CashFlows) for leg in portfolio.legs):

@@ -1,6 +1,8 @@
-"""From a fit to its risk model."""
+"""From curves, or from a fit, to a risk model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,11 +10,15 @@ import xarray as xr
 
 from bayespca._utils.arrays import Array
 from bayespca._utils.checks import check_choice, check_number, format_list, resolve_seed, warn
-from bayespca._utils.findings import DiagnosticsWarning
+from bayespca._utils.findings import DiagnosticsWarning, announce
+from bayespca._utils.options import build, check_known, names_of
 from bayespca._utils.progress import shows_progress
 from bayespca.classical.pca import ClassicalPCA
 from bayespca.fitting.result import Fit, as_estimate
+from bayespca.model.models import Tiered
 from bayespca.model.scaling import ConditionalScaling
+from bayespca.panel.changes import OPTIONS, ChangeOptions
+from bayespca.panel.histories import Curves
 from bayespca.panel.panel import Panel
 from bayespca.posterior.estimate import RESIDUALS, Estimate
 from bayespca.reading.frames import When
@@ -22,19 +28,23 @@ from bayespca.risk.model import RiskModel
 
 @shows_progress("Making the risk model")
 def risk_model(
-    result: Fit | ClassicalPCA,
+    result: Curves | Fit | ClassicalPCA,
     *,
     residual: str = "observed",
     state: When = "latest",
     mean: float | pd.Series | xr.DataArray | None = None,
     random_seed: int | None = None,
+    **options: Any,
 ) -> RiskModel:
     """Make the forecast behind scenarios, stresses, value at risk and hedges.
 
+    Given curves, it makes the forecast that we recommend: conditional volatility, every maturity with enough rows, and
+    each curve's whole history. Given a fit, it is the risk under that model.
+
     Parameters
     ----------
-    result : Fit or ClassicalPCA
-        From `fit`, `fit_bolt_on` or `classical_pca`.
+    result : pandas.DataFrame, dict, Fit or ClassicalPCA
+        Curves, as for `changes`; or a result of `fit`, `fit_bolt_on` or `classical_pca`.
     residual : {"observed", "model"}, default "observed"
         "observed" keeps what the components leave as the data show it. "model" is the model's own: independent noise
         for a latent fit, the fixed classical residual for a bolt-on one, and nothing for a classical PCA.
@@ -46,24 +56,45 @@ def risk_model(
         historical one. By default zero.
     random_seed : int, optional
         Of the scenarios. By default the fit's own, so that a saved fit repeats its figures.
+    **options
+        For curves: any options of `changes` and `fit`, such as `horizon`, `end` and `views`.
 
     Returns
     -------
     RiskModel
-        With `scenarios`, `stresses`, `value_at_risk` and `hedge`.
+        With `scenarios`, `stresses`, `value_at_risk` and `hedge`, and the `fit` behind them.
 
     Examples
     --------
     >>> import bayespca as bp
-    >>> risk = bp.risk_model(bp.fit(bp.changes(bp.example_curves()), random_seed=1))
+    >>> risk = bp.risk_model(bp.example_curves(), random_seed=1)
     >>> risk.stresses()["by_maturity"].dims
     ('direction', 'maturity', 'statistic')
     """
+    chosen = RiskOptions(residual, mean, state)
+    if isinstance(result, pd.DataFrame | Mapping):
+        return risk_model_of(_forecast_fit(result, options | {"random_seed": random_seed}), chosen)
+    if isinstance(result, Panel):
+        raise ValueError("risk_model takes the curves themselves, or a fit of a panel: bp.risk_model(curves).")
+    if options:
+        raise ValueError(f"Give {format_list(options)} when fitting, or give risk_model the curves in place of a fit.")
     fit = as_estimate(result, "risk_model")
-    risk = risk_model_of(fit, RiskOptions(residual, mean, state), random_seed)
+    risk = risk_model_of(fit, chosen, random_seed)
     if fit.failures:
         warn("This fit failed its diagnostics, so its risk figures cannot be trusted.", DiagnosticsWarning)
     return risk
+
+
+def _forecast_fit(curves: Curves, options: dict[str, Any]) -> Estimate:
+    # It brings in the samplers, which classical work does without.
+    from bayespca.fitting.steps import estimate
+
+    check_known(options, OPTIONS | names_of(Tiered) | {"overlap", "progressbar"})
+    model = build(Tiered, {"volatility": "conditional"} | options)
+    panel = build(ChangeOptions, options | {"whole_history": True}).panel(curves)
+    fit = estimate(model, panel.with_overlap(options.get("overlap")))
+    announce([*fit.failures, *fit.contradictions])
+    return fit
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -16,17 +17,21 @@ from bayespca._utils.checks import (
 from bayespca._utils.display import Displayed, Section
 from bayespca._utils.parallel import one_blas_thread
 from bayespca._utils.progress import shows_progress
+from bayespca.classical.pca import ClassicalPCA
 from bayespca.curves.extrapolation import Extrapolation
+from bayespca.fitting.result import Fit
 from bayespca.forecast.forecast import Forecast
 from bayespca.forecast.tail_check import loss_tail_check
 from bayespca.panel.base import BaseLike
 from bayespca.panel.columns import Maturities
 from bayespca.panel.panel import Panel
-from bayespca.posterior.estimate import Estimate
+from bayespca.posterior.estimate import ClassicalEstimate, Estimate
+from bayespca.posterior.latent import Posterior
 from bayespca.risk.hedges import Hedge, hedge
 from bayespca.risk.moves import Moves, losses_under
 from bayespca.risk.portfolios import Portfolio, Schedule, as_portfolio
 from bayespca.risk.ranking import ranked, worst_periods
+from bayespca.risk.reach import beyond_the_model
 from bayespca.risk.scenarios import Drivers, driven, scenario_table
 from bayespca.risk.stresses import stresses
 from bayespca.risk.tail import Revaluation, Tail
@@ -42,13 +47,21 @@ class RiskModel(Displayed):
     """
 
     forecast: Forecast
-    fit: Estimate
+    estimate: Estimate
     residual: str
     notes: tuple[str, ...]
 
+    @cached_property
+    def fit(self) -> Fit | ClassicalPCA:
+        """The result behind it."""
+        if isinstance(self.estimate, ClassicalEstimate):
+            return self.estimate.pca
+        assert isinstance(self.estimate, Posterior)
+        return Fit(self.estimate)
+
     @property
     def panel(self) -> Panel:
-        return self.fit.panel
+        return self.estimate.panel
 
     @property
     def random_seed(self) -> int:
@@ -76,7 +89,7 @@ class RiskModel(Displayed):
         Examples
         --------
         >>> import bayespca as bp
-        >>> risk = bp.risk_model(bp.fit(bp.changes(bp.example_curves()), random_seed=1))
+        >>> risk = bp.risk_model(bp.example_curves(), random_seed=1)
         >>> risk.scenarios(n=1000).shape
         (1000, 8)
         """
@@ -124,7 +137,7 @@ class RiskModel(Displayed):
         Examples
         --------
         >>> import bayespca as bp
-        >>> risk = bp.risk_model(bp.fit(bp.changes(bp.example_curves()), random_seed=1))
+        >>> risk = bp.risk_model(bp.example_curves(), random_seed=1)
         >>> list(risk.scenario_table(n=10, maturities=[1, 30], extrapolation="flat").columns)
         ['base_date', 'seed', 'PC1', 'PC2', 'PC3', '1Y', '30Y']
         """
@@ -157,12 +170,12 @@ class RiskModel(Displayed):
         Examples
         --------
         >>> import bayespca as bp
-        >>> risk = bp.risk_model(bp.fit(bp.changes(bp.example_curves()), random_seed=1))
+        >>> risk = bp.risk_model(bp.example_curves(), random_seed=1)
         >>> rise = risk.stresses()["by_maturity"].sel(direction="up", maturity=10)
         >>> round(rise.sel(statistic="classical").item())
         287
         """
-        return stresses(self.forecast, self.fit, self.panel.base(base), check_level(level), ci_prob)
+        return stresses(self.forecast, self.estimate, self.panel.base(base), check_level(level), ci_prob)
 
     @shows_progress("Revaluing scenarios")
     def value_at_risk(
@@ -203,14 +216,15 @@ class RiskModel(Displayed):
         Examples
         --------
         >>> import bayespca as bp
-        >>> risk = bp.risk_model(bp.fit(bp.changes(bp.example_curves()), random_seed=1))
+        >>> risk = bp.risk_model(bp.example_curves(), random_seed=1)
         >>> loss = risk.value_at_risk(bp.CashFlows({5: -1e6, 10: -2e6}))
         >>> loss.expected_shortfall > loss.value_at_risk > 0
         True
         """
         portfolio, start = as_portfolio(cashflows, **conventions), self.panel.base(base)
         tail = Tail.of(self.forecast, portfolio, start, level, n)
-        notes = [*portfolio.notes(start), f"{n:,} scenarios on {start}.", self.notes[0], *self.notes[2:], *start.notes]
+        notes = [*portfolio.notes(start), *beyond_the_model(portfolio, start), f"{n:,} scenarios on {start}."]
+        notes += [self.notes[0], *self.notes[2:], *start.notes]
         with one_blas_thread():
             return value_at_risk(tail, start, ci_prob, notes)
 
@@ -253,7 +267,7 @@ class RiskModel(Displayed):
         Examples
         --------
         >>> import bayespca as bp
-        >>> risk = bp.risk_model(bp.fit(bp.changes(bp.example_curves()), random_seed=1))
+        >>> risk = bp.risk_model(bp.example_curves(), random_seed=1)
         >>> risk.hedge(bp.KeyRates({7: -100})).ratios.index.tolist()
         [2.0, 5.0, 10.0]
         """
@@ -261,7 +275,7 @@ class RiskModel(Displayed):
         portfolio = as_portfolio(cashflows, **conventions)
         usual = [column for curve in portfolio.on(start).curves for column in curve.nearest(2, 5, 10)]
         columns = usual if instruments is None else self.panel.columns.find(instruments)
-        return hedge(self.forecast.on(start.yields), self.fit, portfolio, start, columns, method, ci_prob)
+        return hedge(self.forecast.on(start.yields), self.estimate, portfolio, start, columns, method, ci_prob)
 
     @shows_progress("Revaluing scenarios")
     def revalue(
@@ -276,7 +290,7 @@ class RiskModel(Displayed):
         moves : pandas.DataFrame, dict, str or pathlib.Path
             In basis points, linear between their maturities and flat beyond. A table or a file has a row for each name
             and a column for each maturity. A dictionary has, by name, a parallel move or moves by maturity.
-            "solvency_ii" and "solvency_ii_2027" are the standard formula's shocks.
+            "solvency_ii", "solvency_ii_2027" and "solvency_uk" are the standard formula's shocks.
         base : pandas.Series, str or datetime.date, optional
             Yields in percent by maturity in years, or the date of one of the curves. By default the last in the window.
         n : int, default 100000
@@ -291,7 +305,7 @@ class RiskModel(Displayed):
         Examples
         --------
         >>> import bayespca as bp
-        >>> risk = bp.risk_model(bp.fit(bp.changes(bp.example_curves()), random_seed=1))
+        >>> risk = bp.risk_model(bp.example_curves(), random_seed=1)
         >>> risk.revalue(bp.KeyRates({10: -100}), {"parallel": 150, "twist": {2: -50, 10: 50}})["loss"].tolist()
         [15000.0, 5000.0]
         """
@@ -326,7 +340,7 @@ class RiskModel(Displayed):
         Examples
         --------
         >>> import bayespca as bp
-        >>> risk = bp.risk_model(bp.fit(bp.changes(bp.example_curves()), random_seed=1))
+        >>> risk = bp.risk_model(bp.example_curves(), random_seed=1)
         >>> str(risk.replay(bp.KeyRates({10: -100})).index[0].date())
         '1984-05-31'
         """
@@ -357,7 +371,7 @@ class RiskModel(Displayed):
         Examples
         --------
         >>> import bayespca as bp
-        >>> risk = bp.risk_model(bp.fit(bp.changes(bp.example_curves()), random_seed=1))
+        >>> risk = bp.risk_model(bp.example_curves(), random_seed=1)
         >>> list(risk.tails(bp.KeyRates({10: -100})).index)
         ['largest loss', 'largest gain', 'kurtosis']
         """

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import product
 from numbers import Real
 from typing import Any
 
@@ -12,7 +13,8 @@ import pandas as pd
 from bayespca._utils.arrays import Array
 from bayespca._utils.checks import check_number, format_list, warn
 from bayespca.curves.interpolation import Interpolation
-from bayespca.curves.standard import DIRECTIONS, RULES, rules_of
+from bayespca.curves.rules import RULES
+from bayespca.curves.standard import standard_shocks
 from bayespca.panel.base import Base
 from bayespca.panel.columns import Curve
 from bayespca.reading.frames import numeric
@@ -33,9 +35,9 @@ def losses_under(portfolio: Portfolio, base: Base, moves: Moves) -> pd.Series:
         isinstance(leg, CashFlows) and leg.conventions.regulatory for leg in portfolio.legs
     ):
         # The rules say how to shock an extrapolation, which a table of moves cannot.
-        moves = rules_of(moves) or moves
+        moves = _rules_behind(moves, base) or moves
     if isinstance(moves, str) and moves in RULES:
-        return pd.Series(standard_losses(portfolio, base, moves), pd.Index(DIRECTIONS, name="move"))
+        return pd.Series(standard_losses(portfolio, base, RULES[moves]), pd.Index(RULES[moves].scenarios, name="move"))
     if isinstance(moves, str | os.PathLike):
         if not os.path.exists(os.path.expanduser(moves)):
             raise ValueError(f"{moves} is no file, nor one of the standard shocks {format_list(map(repr, RULES))}.")
@@ -61,6 +63,17 @@ def losses_under(portfolio: Portfolio, base: Base, moves: Moves) -> pd.Series:
         np.concatenate([_losses(portfolio, base, own) for own in by_curve]),
         pd.Index(names, name="move", tupleize_cols=False),
     )
+
+
+def _rules_behind(moves: pd.DataFrame, base: Base) -> str | None:
+    """Those whose `standard_shocks` on one of the base curves are these moves."""
+    for (name, rules), curve in product(RULES.items(), base.curves):
+        if tuple(moves.index) == rules.scenarios and moves.columns.isin(curve.whole.index).all():
+            yields = curve.whole[moves.columns]
+            yields.attrs = vars(curve.type)
+            if np.allclose(numeric(moves), standard_shocks(yields, name)):
+                return name
+    return None
 
 
 def _row(move: Any, curve: str | None = None) -> pd.DataFrame:

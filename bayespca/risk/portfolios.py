@@ -30,6 +30,7 @@ MAX_CASH_FLOWS = 50_000
 
 
 _MAX_SPREAD, _MAX_YEARS = 25, 1_000
+_MAX_DAYS_FROM_BASE = 31
 
 type Schedule = Mapping[Any, float] | pd.Series | tuple[tuple[float, float], ...]
 
@@ -143,6 +144,11 @@ class Leg(Portfolio):
     @property
     def legs(self) -> tuple["Leg", ...]:
         return (self,)
+
+    @property
+    def schedule(self) -> Array:
+        """The times, and the amounts or sensitivities."""
+        raise NotImplementedError
 
     def describe(self, base: BaseCurve) -> list[str]:
         """With the conventions that this base leads to."""
@@ -273,7 +279,6 @@ class CashFlows(Leg):
 
     @property
     def schedule(self) -> Array:
-        """The times, and the amounts."""
         return np.array(self.amounts).T
 
     def __str__(self) -> str:
@@ -283,30 +288,34 @@ class CashFlows(Leg):
         spread = f", plus a spread of {self.spread:g}%" if self.spread else ""
         start = f", timed from {self.valuation_date}" if self.valuation_date else ""
         lines = [f"{self}{start}: {self.conventions.describe(base.type)}{spread}."]
-        if (
-            self.valuation_date
-            and base.date
-            and abs(pd.Timestamp(self.valuation_date) - base.date).days > MONTH_SLACK_DAYS
-        ):
+        if self._days_from(base) > MONTH_SLACK_DAYS:
             text = (
                 f"The cash flows' valuation date is {self.valuation_date}, but the base curve is of "
                 f"{base.date:%Y-%m-%d}. Check the valuation date, and the end of the window or the base's date."
             )
             lines.append(Finding(text, "valuation_date", Severity.WARNING))
-        if base.type.kind == "unknown":
-            text = (
-                "The curve's kind is unknown, and it is taken to be zero rates. Par yields would need a bootstrap: "
-                "state "
-                f"{option('kind')} when reading them."
-            )
-            lines.append(Finding(text, "unknown_kind", Severity.WARNING))
         return lines
+
+    def _days_from(self, base: BaseCurve) -> int:
+        return abs(pd.Timestamp(self.valuation_date) - base.date).days if self.valuation_date and base.date else 0
 
     def scaled(self, factor: float) -> "CashFlows":
         return _scaled(self, "amounts", factor)
 
     def holding(self, curve: Curve, base: BaseCurve) -> Holding:
         check_discounts(curve.type)
+        if base.type.kind == "unknown":
+            remedy = f"State {option('kind')} when reading the curves, or set their attrs['kind']."
+            if curve.type.kind == "par":
+                remedy = "Say what the base is, as in base.attrs = {'kind': 'zero', 'compounding': 'annual'}."
+            raise ValueError(
+                f"The curve's kind is unknown, and zero rates and par yields discount cash flows differently. {remedy}"
+            )
+        if base.is_default and self._days_from(base) > _MAX_DAYS_FROM_BASE:
+            raise ValueError(
+                f"The cash flows' valuation date is {self.valuation_date}, but the curves end on {base.date:%Y-%m-%d}. "
+                "Use the curves of that date, or choose the curve to value them on with base (base_date under [risk])."
+            )
         return discounted(curve.maturities, base, self.conventions, self.spread, *self.schedule)
 
 
@@ -344,6 +353,10 @@ class KeyRates(Leg):
         object.__setattr__(self, "rates", Interpolation(self.interpolation, self.extrapolation))
         object.__setattr__(self, "sensitivities", _pairs("key-rate sensitivities", self.sensitivities))
 
+    @property
+    def schedule(self) -> Array:
+        return np.array(self.sensitivities).T
+
     def __str__(self) -> str:
         return f"{format_count(len(self.sensitivities), 'key-rate sensitivity', 'key-rate sensitivities')}{self._where}"
 
@@ -354,7 +367,7 @@ class KeyRates(Leg):
         return _scaled(self, "sensitivities", factor)
 
     def holding(self, curve: Curve, base: BaseCurve) -> Holding:
-        times, sensitivities = np.array(self.sensitivities).T
+        times, sensitivities = self.schedule
         if not times.all():
             raise ValueError("A key rate needs a maturity above zero.")
         return Linear(-100 * self.rates.weights(curve.maturities, times) @ sensitivities)

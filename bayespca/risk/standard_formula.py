@@ -1,74 +1,68 @@
-"""A portfolio's loss under Solvency II's standard shocks, applied to the zero rate of each cash flow."""
+"""A portfolio's loss in each scenario of a regulator's rules, applied to the zero rate of each cash flow."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from bayespca._utils.arrays import Array
+from bayespca._utils.checks import format_list
+from bayespca._utils.spelling import option
 from bayespca.curves.compounding import with_spread
-from bayespca.curves.discount import Conventions, DiscountCurve
-from bayespca.curves.standard import RULES, Rules, annual_zero_rates, as_yields
+from bayespca.curves.discount import Conventions
+from bayespca.curves.rules import Rules
+from bayespca.curves.standard import Shocked, shocked_yields
 from bayespca.panel.base import Base, BaseCurve
 from bayespca.panel.columns import Curve
 from bayespca.risk.discounting import merged
 from bayespca.risk.portfolios import CashFlows, Leg, Portfolio
 
 
-def standard_losses(portfolio: Portfolio, base: Base, rules: str) -> Array:
-    """Up and down. Inflation is not shocked, so a real curve moves as the nominal one does."""
-    losses = np.zeros(2)
+def standard_losses(portfolio: Portfolio, base: Base, rules: Rules) -> Array:
+    """Inflation is not shocked, so a real curve moves as the nominal one of its currency does."""
+    losses: dict[Curve, Array] = defaultdict(lambda: np.zeros(len(rules.scenarios)))
     for leg in portfolio.legs:
         curve = base.columns.curve(leg.curve)
         if (own := base.of(curve)).type.basis != "inflation":
-            losses += _losses(leg, curve, own, _nominal(base) if own.type.basis == "real" else None, RULES[rules])
-    return losses
-
-
-def _nominal(base: Base) -> BaseCurve:
-    nominal = [curve for curve in base.curves if curve.type.basis not in ("real", "inflation")]
-    if len(nominal) != 1:
+            nominal = _nominal(base, curve) if own.type.basis == "real" else curve
+            losses[nominal] += _losses(leg, curve, own, None if nominal is curve else base.of(nominal), rules)
+    by_currency: dict[str, Array] = defaultdict(lambda: np.zeros(len(rules.scenarios)))
+    for curve, loss in losses.items():
+        by_currency[base.of(curve).type.currency] += loss
+    table = np.array(list(losses.values()))
+    if "unknown" in by_currency and ((table > 0).any(axis=0) & (table < 0).any(axis=0)).any():
+        unknown = (repr(curve.name) for curve in losses if base.of(curve).type.currency == "unknown")
         raise ValueError(
-            "The standard formula moves a real curve as it moves the nominal one, but the model has "
-            f"{len(nominal) or 'no'} "
-            "nominal curves."
+            f"Gains offset losses only within a currency, and that of {format_list(unknown)} is unknown. State "
+            f"{option('currency')} when reading the curves."
         )
-    return nominal[0]
+    return rules.across_currencies(np.reshape(list(by_currency.values()), (-1, len(rules.scenarios))))
 
 
-def _shocked(rates: Array, times: Array, nominal: BaseCurve | None, rules: Rules) -> Array:
-    if nominal is None:
-        return rules.shocked(rates, times)
-    theirs = annual_zero_rates(nominal.whole, nominal.type, Conventions(extrapolation="flat"), times)
-    return rates + rules.shocked(theirs, times) - theirs
+def _nominal(base: Base, real: Curve) -> Curve:
+    """The first in its currency; or the only one, if nothing says that their currencies differ."""
+    currency = base.of(real).type.currency
+    nominal = {
+        c: base.of(c).type.currency for c in base.columns.curves if base.of(c).type.basis not in ("real", "inflation")
+    }
+    matching = [curve for curve, theirs in nominal.items() if theirs == currency != "unknown"]
+    possible = [curve for curve, theirs in nominal.items() if "unknown" in (theirs, currency)]
+    if matching or len(possible) == 1:
+        return (matching or possible)[0]
+    remedy = f"State each curve's {option('currency')} when reading it" if possible else "Add one"
+    raise ValueError(
+        "The standard formula moves a real curve as it moves the nominal one of its currency, but the model has "
+        f"{len(possible) or 'no'} nominal curves that could be. {remedy}."
+    )
 
 
 def _losses(leg: Leg, curve: Curve, base: BaseCurve, nominal: BaseCurve | None, rules: Rules) -> Array:
-    conventions, maturities = (
-        leg.conventions if isinstance(leg, CashFlows) else Conventions(),
-        base.whole.index.to_numpy(),
-    )
-
-    def shocked_yields() -> Array:
-        plain = replace(conventions, interpolation=conventions.between.method, extrapolation=None)
-        rates = annual_zero_rates(base.whole, base.type, plain, maturities)
-        return as_yields(_shocked(rates, maturities, nominal, rules), maturities, base.type, plain)
-
+    follows = None if nominal is None else (nominal.whole, nominal.type)
     if not isinstance(leg, CashFlows):
-        return leg.holding(replace(curve, maturities=maturities), base).loss(shocked_yields() - base.whole.to_numpy())
+        moves = shocked_yields(base.whole, base.type, Conventions(), rules, follows) - base.whole.to_numpy()
+        return leg.holding(replace(curve, maturities=base.whole.index.to_numpy()), base).loss(moves)
     times, amounts, _ = merged(*leg.schedule)
-    today = DiscountCurve(base.whole, base.type, conventions, times)
-    if conventions.regulatory and rules.ufr_shock:
-        rates = []
-        for yields, sign in zip(shocked_yields(), (1, -1), strict=True):
-            method = replace(conventions.regulatory, ufr=conventions.regulatory.ufr + sign * rules.ufr_shock)
-            rates.append(
-                annual_zero_rates(
-                    pd.Series(yields, maturities), base.type, replace(conventions, extrapolation=method), times
-                )
-            )
-    else:
-        rates = list(_shocked(today.zero_rates("annual"), times, nominal, rules))
-    factors = np.vstack([today.factors(today.yields[None]), (1 + np.array(rates)) ** -times])
-    values = with_spread(factors, times, leg.spread / 100, today.compounding) @ amounts
+    rates = Shocked(base.whole, base.type, leg.conventions, rules, follows).rates(times)
+    factors = with_spread((1 + rates) ** -times, times, leg.spread / 100, leg.conventions.compounding_of(base.type))
+    values = factors @ amounts
     return values[0] - values[1:]

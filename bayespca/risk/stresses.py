@@ -10,10 +10,12 @@ from bayespca._utils.arrays import Array
 from bayespca._utils.checks import format_list
 from bayespca._utils.findings import Finding, Severity
 from bayespca._utils.intervals import summarise
-from bayespca.classical.axes import component_names
+from bayespca.classical.axes import aligned, component_names, mean_axes
 from bayespca.covariance.factored import Covariances
 from bayespca.forecast.forecast import Forecast
+from bayespca.model.models import PER_CURVE
 from bayespca.panel.base import Base
+from bayespca.panel.columns import Curve
 from bayespca.panel.panel import Panel
 from bayespca.posterior.estimate import Estimate
 
@@ -73,18 +75,32 @@ def component_stresses(forecast: Forecast, fit: Estimate, base: Base, level: flo
     spectrum, vectors = fit.classical_axes
     classical = ndtri(level) * vectors[:, :k] * np.sqrt(np.maximum(spectrum[:k], 0))
     lengths = np.sqrt(eigenvalues)
-    scores = replace(
-        forecast,
-        covariances=Covariances(lengths[:, None] * np.eye(k), k, np.zeros((len(lengths), 1))),
-        states=np.ones((1, 1)),
-    )
-    direction = (components * lengths[:, None]).mean(axis=0)
-    direction *= scores.quantile(level) / np.linalg.norm(direction, axis=0)
+    direction = _predictive_moves(forecast, eigenvalues, components, level)
     draws = components * (lengths * forecast.score_quantiles(level))[:, None]
     factors = forecast.state_factors(level)
     return _in_basis_points(
         forecast, base, _table(classical.T, direction.T * factors, draws.mT * factors, ci_prob), 0.0
     )
+
+
+def curve_component_stresses(forecast: Forecast, curve: Curve, base: Base, level: float) -> Array:
+    """The predictive ones of one curve's own components, in basis points: (direction, component, maturity)."""
+    forecast, k = forecast.on(base.yields).thinned(_MAX_COMPONENT_DRAWS), min(PER_CURVE, len(curve.maturities))
+    eigenvalues, components = forecast.covariances.block(curve.span, k).leading()
+    components = aligned(components, mean_axes(components * np.sqrt(eigenvalues)[:, None]))
+    sizes = np.zeros((k, len(base.yields)))
+    sizes[:, curve.span] = _predictive_moves(forecast, eigenvalues, components, level).T
+    sizes *= forecast.state_factors(level)
+    return 100 * forecast.panel.transform.move(base.yields, np.stack([sizes, -sizes]))[..., curve.span]
+
+
+def _predictive_moves(forecast: Forecast, eigenvalues: Array, components: Array, level: float) -> Array:
+    """Each component's mean direction, as long as its score's quantile at the latest state: (column, component)."""
+    lengths, k = np.sqrt(eigenvalues), eigenvalues.shape[1]
+    scores = Covariances(lengths[:, None] * np.eye(k), k, np.zeros((len(lengths), 1)))
+    direction = (components * lengths[:, None]).mean(axis=0)
+    quantiles = replace(forecast, covariances=scores, states=np.ones((1, 1))).quantile(level)
+    return direction * quantiles / np.linalg.norm(direction, axis=0)
 
 
 def _table(classical: Array, predictive: Array, draws: Array, ci_prob: float) -> Array:

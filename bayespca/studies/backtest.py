@@ -14,14 +14,15 @@ import pandas as pd
 
 from bayespca._utils.checks import check_choice, check_integer, check_level, format_list, warn
 from bayespca._utils.findings import Finding, Severity, announce
+from bayespca._utils.options import build, check_known, names_of
 from bayespca._utils.parallel import completed
 from bayespca._utils.progress import current_task, shows_progress
 from bayespca._utils.provenance import fingerprint, library_versions
 from bayespca.curves.types import CurveType
-from bayespca.model.models import EWMA, BoltOn, Classical, Latent, Rolling
+from bayespca.model.models import EWMA, TRACKS, BoltOn, Classical, Latent, Rolling, Tiered
 from bayespca.model.priors import Scores
 from bayespca.model.volatility import Conditional, as_volatility
-from bayespca.panel.changes import ChangeOptions
+from bayespca.panel.changes import OPTIONS, ChangeOptions
 from bayespca.panel.histories import Curves, tidied
 from bayespca.panel.horizon import month_ends, pair_dates
 from bayespca.panel.overlap import variance_inflation
@@ -34,9 +35,12 @@ from bayespca.studies.backtest_date import Known, Later, Plan, score_date
 from bayespca.studies.backtest_positions import Positions, scored_positions
 from bayespca.studies.backtest_result import Backtest
 from bayespca.studies.checkpoint import append_to_checkpoint, read_checkpoint
-from bayespca.studies.options import build, check_known, names_of
 
 _FIRST_HISTORY_YEARS = 10
+_PAST_CURVES = (
+    "Portfolios keep today's amounts and terms. Where a past curve ends sooner than they need, it is carried flat, or "
+    "their regulatory extrapolation starts from its end."
+)
 _FORECAST_COLUMNS = ["date", "model", "position", "lower", "upper", "outcome", "percentile", "log_score"]
 
 
@@ -52,6 +56,8 @@ def backtest(
     portfolio: Portfolio | Schedule | Mapping[str, Portfolio] | None = None,
     level: float = 0.995,
     residual: str = "observed",
+    state: str = "latest",
+    whole_history: bool = True,
     random_seed: int = 0,
     executor: Executor | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
@@ -61,8 +67,8 @@ def backtest(
     """Refit six models at each month-end, and score the change that followed.
 
     They are classical PCA, a rolling window, EWMA, the bolt-on model, and the latent model with constant and with
-    conditional volatility.
-    If interrupted, it warns and returns the dates that it finished.
+    conditional volatility. The last is the forecast of `risk_model(curves)`. Each date uses the maturities that then
+    had enough rows. If interrupted, it warns and returns the dates that it finished.
 
     Parameters
     ----------
@@ -83,6 +89,10 @@ def backtest(
         The level of the upper quantile. The lower one is its mirror image.
     residual : {"observed", "model"}, default "observed"
         The latent model's residual, as for `risk_model`.
+    state : {"latest", "long_run"}, default "latest"
+        The conditional model's state, as for `risk_model`.
+    whole_history : bool, default True
+        Whether the conditional model takes every maturity and all the history, or the same panel as the others.
     random_seed : int, default 0
         Each date's seed depends only on this and the date.
     executor : concurrent.futures.Executor, optional
@@ -93,9 +103,9 @@ def backtest(
         Whether to show progress, in a terminal or a notebook, once the work has taken a second.
     **options
         Of `changes`, `fit` and `fit_bolt_on`, except views. `prior` is the latent model's, and `scores_prior` the
-        bolt-on's. `volatility` sets the conditional model's constants, `rolling_years` the window (20, or 2 for a
-        horizon in days) and `ewma_decay` the decay (0.97 a month, or 0.94 a day). Each fit has two chains unless
-        `chains` says otherwise.
+        bolt-on's. `volatility` sets the conditional model's constants and `track` its kind, `rolling_years` the window
+        (20, or 2 for a horizon in days) and `ewma_decay` the decay (0.97 a month, or 0.94 a day). Each fit has two
+        chains unless `chains` says otherwise.
 
     Returns
     -------
@@ -111,16 +121,19 @@ def backtest(
     """
     # A mistaken option is raised here, and not listed as a failure at every date.
     check_choice("residual", residual, RESIDUALS)
+    check_choice("state", state, ("latest", "long_run"))
     check_known(
-        options, names_of(ChangeOptions, Latent, BoltOn, Rolling, EWMA) - {"views"} | {"overlap", "scores_prior"}
+        options, OPTIONS | names_of(Latent, BoltOn, Rolling, EWMA) - {"views"} | {"overlap", "scores_prior", "track"}
     )
+    check_choice("track", track := options.get("track", "latent"), TRACKS)
     volatility = as_volatility(options.pop("volatility", "conditional"))
     conditional = volatility if isinstance(volatility, Conditional) else Conditional()
     options = {"chains": 2} | options
-    data = build(ChangeOptions, options | {"start": history_start})
+    data = build(ChangeOptions, options | {"start": history_start, "waits_for_rows": True})
     bolt_on = build(BoltOn, options | {"prior": options.get("scores_prior", Scores())})
     latent, rivals = build(Latent, options), (build(kind, options) for kind in (Classical, Rolling, EWMA))
-    models = (*rivals, bolt_on, latent, replace(latent, volatility=conditional))
+    forecast = bolt_on if track == "bolt_on" else build(Tiered, options) if whole_history else latent
+    models = (*rivals, bolt_on, latent, replace(forecast, volatility=conditional))
     given = tidied(curves)
     transforms = data.transforms(list(given))
     # Each date judges stale values on what it knew. Dates and outcomes are chosen on the whole record.
@@ -145,7 +158,9 @@ def backtest(
 
     scored = scored_positions(until(fresh, origins[0]), given, data.maturities, positions, _named(portfolio))
     level, random_seed = check_level(level), check_integer("random_seed", random_seed, 0)
-    plan = Plan(data, options.get("overlap"), models, residual, scored, level, random_seed)
+    plan = Plan(
+        data, options.get("overlap"), models, residual, state, scored, tuple(_named(portfolio)), level, random_seed
+    )
     tasks = [
         (plan, until(given, origin), {name: frame.iloc[-1] for name, frame in until(fresh, outcome).items()})
         for origin, outcome in zip(origins, outcomes, strict=True)
@@ -175,6 +190,9 @@ def backtest(
             f"{dates[origins[-1]]:%Y-%m-%d}, each fitted to the curves known by then; seed {random_seed}.",
             f"The changes are {' and '.join(dict.fromkeys(map(str, transforms.values())))}, over {data.horizon}.",
             f"The latent model has the {residual} residual.",
+            f"The conditional model starts from its {state.replace('_', '-')} state"
+            + (", and has every maturity that had enough rows." if isinstance(forecast, Tiered) else "."),
+            *([_PAST_CURVES] if portfolio is not None else []),
             *(f"{model.description}." for model in models),
             *skipped,
         ),

@@ -1,7 +1,7 @@
 """One date of a backtest: fit each model to what was known, and score what happened next."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,11 +10,12 @@ from bayespca._utils.arrays import Array
 from bayespca._utils.parallel import task_seed
 from bayespca.fitting.steps import estimate
 from bayespca.forecast.forecast import Forecast
-from bayespca.model.models import Model
-from bayespca.panel.base import Base
+from bayespca.model.models import Model, Tiered
 from bayespca.panel.changes import ChangeOptions
+from bayespca.panel.panel import Panel
 from bayespca.risk.books import Book
 from bayespca.risk.portfolios import Portfolio
+from bayespca.risk.reach import on_a_past_curve
 
 _SCENARIOS = 20_000
 _BODY_LEVELS = np.arange(1, 20) / 20
@@ -32,7 +33,10 @@ class Plan:
     overlap: float | None
     models: tuple[Model, ...]
     residual: str
+    state: str
     positions: dict[str, Portfolio]
+    # The names of those that are the user's portfolios.
+    portfolios: tuple[str, ...]
     level: float
     random_seed: int
 
@@ -47,56 +51,83 @@ def score_date(plan: Plan, known: Known, later: Later) -> dict[str, list[Any]]:
         failures.append(stamp | {"model": model, "reason": str(reason)})
 
     try:
-        panel = plan.data.panel(known).with_overlap(plan.overlap)
-        base = panel.base()
+        data = {False: plan.data}
+        if any(isinstance(model, Tiered) for model in plan.models):
+            data[True] = replace(plan.data, whole_history=True)
+        markets = {is_whole: _Market.of(options, plan, known, later) for is_whole, options in data.items()}
     except ValueError as error:
         fail("all", error)
         return {"forecasts": [], "failures": failures, "skipped": []}
-    move = np.concatenate(
-        [(later[curve.name] - known[curve.name].iloc[-1])[curve.maturities] for curve in panel.curves]
-    )
-    books = {}
-    for name, position in plan.positions.items():
-        try:
-            books[name] = _book(position, base, move)
-        except ValueError as error:
-            fail("all", f"{name} is not scored. {error}")
-    skipped = [model.name for model in plan.models if panel.complete_rows is None and not model.takes_gaps]
+    # Every model is scored on what happened at all the maturities that any of them has.
+    widest = markets[max(markets)]
+    for name, reason in widest.refusals.items():
+        fail("all", f"{name} is not scored. {reason}")
+    outcomes = {name: book.loss(widest.move[None])[0] for name, book in widest.books.items()}
+    skipped = [
+        model.name for model in plan.models if markets[False].panel.complete_rows is None and not model.takes_gaps
+    ]
     for model in plan.models:
+        market = markets[isinstance(model, Tiered)]
+        books = {name: book for name, book in market.books.items() if name in outcomes}
         if model.name in skipped or not books:
             continue
         try:
-            fit = estimate(model.seeded(seed), panel)
+            fit = estimate(model.seeded(seed), market.panel)
+            forecast = fit.forecast(plan.residual if fit.has_noise else "observed", plan.state)
+            scores = _scores(forecast, list(books.values()), [outcomes[name] for name in books], market, plan.level)
         except ValueError as error:
             fail(model.name, error)
             continue
         if fit.failures:
             fail(model.name, f"Scored, but failed its diagnostics. {' '.join(fit.failures)}")
-        forecast = fit.forecast(plan.residual if fit.has_noise else "observed")
-        scores = _scores(forecast, list(books.values()), base.yields, np.nan_to_num(move), plan.level)
         rows += [
             stamp | {"model": model.name, "position": name} | score for name, score in zip(books, scores, strict=True)
         ]
     return {"forecasts": rows, "failures": failures, "skipped": skipped}
 
 
-def _book(position: Portfolio, base: Base, move: Array) -> Book:
-    """A position on the base curve. Gaps and faults matter only at the maturities that it depends on."""
-    book = position.on(base)
-    used = book.exposure(len(move)) != 0
-    if np.isnan(move[used]).any():
-        raise ValueError(f"The yield at {base.columns.labels[(used & np.isnan(move)).argmax()]} is missing at one end.")
-    return book
+class _Market(NamedTuple):
+    """A panel at one date, the move that followed, and the positions on its base curve, or why one was refused."""
+
+    panel: Panel
+    base: Array
+    move: Array
+    books: dict[str, Book]
+    refusals: dict[str, str]
+
+    @classmethod
+    def of(cls, data: ChangeOptions, plan: Plan, known: Known, later: Later) -> "_Market":
+        panel = data.panel(known).with_overlap(plan.overlap)
+        base, books, refusals = panel.base(), {}, {}
+        moves = [(later[curve.name] - known[curve.name].iloc[-1])[curve.maturities] for curve in panel.curves]
+        is_missing = np.isnan(np.concatenate(moves))
+        # For a portfolio, a maturity that is missing at one end moves as its neighbours do.
+        move = np.concatenate([own.interpolate("index", limit_direction="both") for own in moves])
+        for name, position in plan.positions.items():
+            is_portfolio = name in plan.portfolios
+            try:
+                book = (on_a_past_curve(position, base) if is_portfolio else position).on(base)
+                lacking = (book.exposure(len(move)) != 0) & (np.isnan(move) if is_portfolio else is_missing)
+                if lacking.any():
+                    raise ValueError(f"The yield at {base.columns.labels[lacking.argmax()]} is missing at one end.")
+                books[name] = book
+            except ValueError as error:
+                refusals[name] = str(error)
+        return cls(panel, base.yields, np.nan_to_num(move), books, refusals)
 
 
-def _scores(forecast: Forecast, books: list[Book], base: Array, move: Array, level: float) -> list[Record]:
-    transform = forecast.panel.transform
+def _scores(
+    forecast: Forecast, books: list[Book], outcomes: list[float], market: _Market, level: float
+) -> list[Record]:
+    transform, base, move = forecast.panel.transform, market.base, market.move
     slope = transform.slope(base)
     gradients = np.array([book.exposure(len(base)) for book in books])
     weights = gradients * slope
     # A yield that falls through a log transform's floor was given no chance at all.
     possible = transform.slope(base + move) > 0
     change = weights @ transform.change(base, np.where(possible, base + move, base))
+    # With what happened at maturities that this model does not have.
+    change += np.subtract(outcomes, [book.loss(move[None])[0] for book in books])
     mixture = forecast.mixture(weights)
     chances, log_scores = mixture.cdf(change), mixture.logpdf(change)
     # As a density of the outcome, which the model's scale stretches differently at the start and the end.
@@ -105,7 +136,7 @@ def _scores(forecast: Forecast, books: list[Book], base: Array, move: Array, lev
     levels = np.array([1 - level, level, *_BODY_LEVELS])
     scenarios, linear_quantiles, found = None, None, []
     for number, book in enumerate(books):
-        outcome, chance = book.loss(move[None])[0], chances[number]
+        outcome, chance = outcomes[number], chances[number]
         if transform.is_linear and book.is_linear:
             if linear_quantiles is None:
                 linear_quantiles = mixture.quantiles(levels)

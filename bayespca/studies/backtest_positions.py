@@ -48,7 +48,7 @@ def scored_positions(
             basis = KeyRates({years: -1}, curve=first) + KeyRates({years: 1}, curve=second)
             scored[f"{first} less {second} {format_maturity(years)}"] = basis
 
-    flat = base_of(columns, (), {curve.name: pd.Series(1.0, whole[curve.name].columns) for curve in columns.curves})
+    flat = base_of(columns, (), {curve.name: _flat(whole[curve.name]) for curve in columns.curves})
     for name, portfolio in portfolios.items():
         if name in scored:
             raise ValueError(f"The portfolio {name!r} has the name of a position. Rename it.")
@@ -58,6 +58,12 @@ def scored_positions(
     if not scored:
         raise ValueError("There is nothing to score: give positions or a portfolio.")
     return scored
+
+
+def _flat(curves: pd.DataFrame) -> pd.Series:
+    base = pd.Series(1.0, curves.columns)
+    base.attrs = curves.attrs
+    return base
 
 
 def _available(frames: Frames, maturities: Any) -> Columns:

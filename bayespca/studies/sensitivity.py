@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bayespca._utils.arrays import return_free_memory
-from bayespca._utils.checks import CI_PROB, check_choice, format_list
-from bayespca._utils.findings import Finding, Severity
+from bayespca._utils.checks import CI_PROB, check_choice
+from bayespca._utils.options import build, check_known, names_of
 from bayespca._utils.parallel import in_order
 from bayespca._utils.progress import shows_progress
 from bayespca.fitting.steps import estimate
@@ -18,7 +18,7 @@ from bayespca.model.models import TRACKS, Model
 from bayespca.model.scaling import ConditionalScaling
 from bayespca.model.volatility import Conditional
 from bayespca.panel.base import Base, BaseLike
-from bayespca.panel.changes import ChangeOptions
+from bayespca.panel.changes import OPTIONS, ChangeOptions, with_warnings
 from bayespca.panel.columns import Columns
 from bayespca.panel.histories import Curves
 from bayespca.panel.panel import Panel
@@ -28,7 +28,6 @@ from bayespca.risk.making import RiskOptions, risk_model_of
 from bayespca.risk.portfolios import Portfolio, Schedule, as_portfolio
 from bayespca.risk.stresses import maturity_stresses
 from bayespca.risk.tail import Tail
-from bayespca.studies.options import build, check_known, names_of
 
 type Row = dict[str, Any]
 
@@ -51,7 +50,10 @@ class Question:
     def answer(self, fit: Estimate) -> Row:
         risk, columns = risk_model_of(fit, self.risk), fit.panel.columns
         base = fit.panel.base(self.base)
-        first, *others = columns.find(self.maturities)
+        # An earlier window may lack the longest maturities.
+        first, *others = columns.find(
+            [self.maturities[0], *(key for key in self.maturities[1:] if key in columns.index)]
+        )
         moves = maturity_stresses(risk.forecast, fit, base, self.level, CI_PROB, [first, *others])
         names = [f"{direction}{end}" for direction in ("up", "down") for end in ("", "_lower", "_upper")]
         figures = dict(zip(names, moves[:, first, 1:].ravel(), strict=True))
@@ -60,10 +62,16 @@ class Question:
                 f"up {columns.labels[column]}": moves[0, column, 1],
                 f"down {columns.labels[column]}": moves[1, column, 1],
             }
-        for number, (name, portfolio) in enumerate(self.portfolios.items()):
-            tail = Tail.of(risk.forecast, portfolio, base, self.level, self.scenarios)
-            figures[f"value_at_risk {name}" if number else "value_at_risk"] = tail.estimate[0]
         notes = ["The fit failed its diagnostics."] if fit.failures else []
+        for number, (name, portfolio) in enumerate(self.portfolios.items()):
+            try:
+                loss = Tail.of(risk.forecast, portfolio, base, self.level, self.scenarios).estimate[0]
+            except ValueError as error:
+                if len(columns) == len(self.base.columns):
+                    raise
+                loss = np.nan
+                notes.append(f"Refused: {error}")
+            figures[f"value_at_risk {name}" if number else "value_at_risk"] = loss
         if fit.contradictions:
             notes.append("The data contradict a view.")
         return figures | {"note": " ".join(notes)}
@@ -130,9 +138,9 @@ def sensitivity(
     True
     """
     check_choice("track", track, TRACKS)
-    check_known(options, names_of(ChangeOptions, TRACKS[track], RiskOptions) | {"overlap"})
+    check_known(options, OPTIONS | names_of(TRACKS[track], RiskOptions) | {"overlap"})
     data, model = build(ChangeOptions, options), build(TRACKS[track], {"random_seed": None} | options)
-    panel = data.panel(curves).with_overlap(options.get("overlap"))
+    panel = with_warnings(data.panel(curves)).with_overlap(options.get("overlap"))
     books = {} if portfolio is None else {"portfolio": as_portfolio(portfolio)}
     question = Question(
         followed(panel.columns, maturity), books, panel.base(base), level, n, build(RiskOptions, options)
@@ -154,15 +162,16 @@ def sensitivity_table(
     panel, model = baseline.panel, model.seeded(baseline.settings.random_seed)
     # A fault in the baseline is the user's to mend, so it is raised and not tabulated.
     rows = {("baseline", "as fitted"): question.answer(baseline)}
-    if data.maturities is None or panel.columns.is_joint:
+    if not data.whole_history and (data.maturities is None or panel.columns.is_joint):
         data = replace(data.like(panel), start=data.start or panel.first_curve)
     variants = {name: (other, model) for name, other in _other_data(data, panel).items()}
-    variants |= {name: (data, other) for name, other in model.alternatives(panel).items()}
+    variants |= {name: (data, other) for name, other in model.alternatives(panel, baseline.settings.k).items()}
     known = {
         name: fit
         for fit in fitted
         for name, (other, settings) in variants.items()
-        if other is data and settings.sized(panel) == fit.settings
+        if other is data
+        and vars(replace(settings, n_components=settings.n_components or baseline.settings.k)) == vars(fit.settings)
     }
     todo = [name for name in variants if name not in known]
     tasks = [(curves, *variants[name], question, panel.transform, panel.given_overlap) for name in todo]
@@ -182,32 +191,16 @@ def sensitivity_table(
     return table
 
 
-def verdict(table: pd.DataFrame) -> list[Finding]:
-    """Which choices move the first stress further than parameter uncertainty does."""
-    ranges = np.sort(
-        np.abs(table.iloc[0][["up_lower", "up_upper", "down_lower", "down_upper"]].to_numpy(float)).reshape(2, 2)
-    )
-    larger = []
-    for choice, rows in table.iloc[1:].dropna(subset="up").groupby("choice", sort=False):
-        sizes = pd.concat([table.iloc[:1], rows])[["up", "down"]].abs()
-        if ((sizes.max() - sizes.min()).to_numpy() > np.diff(ranges)[:, 0]).any():
-            constant = choice in names_of(Conditional)
-            larger.append(f"the conditional model's {choice}" if constant else choice)
-    label, rises = table.attrs["label"], table["up"]
-    findings = [
-        Finding(
-            f"Parameter uncertainty alone puts the {label} rise between {ranges[0, 0]:.0f} and {ranges[0, 1]:.0f} bp.",
-            "sensitivity",
-        )
-    ]
-    if larger:
-        text = (
-            f"These choices move the {label} stress further than parameter uncertainty does: "
-            f"{format_list(larger, 20)}. "
-            f"Over all choices the rise runs from {rises.min():.0f} to {rises.max():.0f} bp."
-        )
-        findings.append(Finding(text, "sensitivity", Severity.WARNING))
-    return findings
+def larger_choices(figures: pd.Series, lower: float, upper: float) -> list[str]:
+    """The choices that move the first of some figures further than its interval reaches, the largest first."""
+    found = {}
+    for choice, own in figures.iloc[1:].dropna().groupby("choice", sort=False):
+        if (moves := own - figures.iloc[0]).abs().max() > abs(upper - lower) / 2:
+            shares = sorted(moves / figures.iloc[0])
+            span = " to ".join(dict.fromkeys(f"{share:+z.0%}" for share in (shares[0], shares[-1])))
+            name = f"the conditional model's {choice}" if choice in names_of(Conditional) else choice
+            found[f"{name} ({span})"] = moves.abs().max()
+    return sorted(found, key=lambda name: -found[name])
 
 
 def _other_data(data: ChangeOptions, panel: Panel) -> dict[tuple[str, str], ChangeOptions]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayespca._utils.findings import Finding, Severity
+from bayespca._utils.findings import Finding
 from bayespca.fitting.steps import estimate
 from bayespca.model.volatility import Conditional, Constant
 from bayespca.panel.base import Base
@@ -16,28 +16,28 @@ from bayespca.risk.making import RiskOptions, risk_model_of
 
 @dataclass(frozen=True, eq=False)
 class VolatilityModels:
-    """One panel and one set of views under both models. If either is refused, `notes` say why."""
+    """One panel and one set of views under both models. If either is refused or fails, `notes` say why."""
 
     constant: Posterior | None
     conditional: Posterior | None
     notes: list[Finding]
 
     @classmethod
-    def around(cls, fit: Posterior, conditional: Conditional) -> "VolatilityModels":
-        """Fit whichever of the two `fit` is not."""
+    def around(cls, fit: Posterior, conditional: Conditional, known: Posterior) -> "VolatilityModels":
+        """Fit whichever of the two `fit` is not, unless `known` is that already."""
         other = conditional if isinstance(fit.settings.volatility, Constant) else Constant()
         found: dict[str, Any] = {fit.settings.volatility.name: fit, other.name: None}
         notes = []
         try:
-            found[other.name] = estimate(replace(fit.settings, volatility=other), fit.panel)
+            model = replace(fit.settings, volatility=other)
+            is_known = vars(model) == vars(known.settings) and known.panel.data.equals(fit.panel.data)
+            found[other.name] = known if is_known else estimate(model, fit.panel)
         except ValueError as error:
             notes.append(f"The {other.name} model is left out. {error}")
         if found[other.name] and (failures := found[other.name].failures):
-            failures = [failure for failure in failures if failure.kind != "remedy"]
-            notes.append(
-                f"The {other.name} model failed its diagnostics, so do not rely on its stresses. {' '.join(failures)}"
-            )
-        return cls(notes=[Finding(note, "volatility_model", Severity.WARNING) for note in notes], **found)
+            found[other.name] = None
+            notes.append(f"The {other.name} model is left out, as it failed its diagnostics. {failures[0]}")
+        return cls(notes=[Finding(note, "volatility_model") for note in notes], **found)
 
     @property
     def fits(self) -> list[Posterior]:

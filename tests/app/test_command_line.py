@@ -31,6 +31,7 @@ def folder(tmp_path_factory, curves):
     (folder / "flows.csv").write_text((SAMPLES / "cash_flows.csv").read_text())
     (folder / "spec.toml").write_text(
         f"title = '{HOSTILE}'\n"
+        "[data]\nkind = 'par'\n"
         "[[views]]\nkind = 'stress'\nmaturity = 10\nbp = 300\n"
         f"[[views]]\nkind = 'history'\nname = '{HOSTILE}'\nstart = 1990-01-01\nyears = 5\n"
         f"[[portfolios]]\nname = '{HOSTILE}'\ncash_flows = 'flows.csv'\n"
@@ -41,13 +42,13 @@ def folder(tmp_path_factory, curves):
 
 
 def test_a_run_writes_a_whole_report(folder):
-    page, fit = (folder / "out" / "report.html").read_text(), bp.load(folder / "out" / "posterior.nc")
+    page, fit = (folder / "out" / "report.html").read_text(), bp.load(folder / "out" / "forecast.nc")
     for expected in (
         fit.panel.sources[0]["sha256"],
         f"seed {fit.settings.random_seed}",
         "nutpie",
         "kurtosis",
-        "Par yields",
+        "par yields",
         "Eigenvalues beside the classical ones",
     ):
         assert expected in page

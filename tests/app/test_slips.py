@@ -18,7 +18,7 @@ def run(*names):
     return bp.run(QUICK | {"portfolios": [{"name": name, "cash_flows": [[5, 100]]} for name in names]})
 
 
-@pytest.mark.parametrize(("date", "is_flagged"), [("2019-12-31", False), ("2020-01-02", False), ("2018-12-31", True)])
+@pytest.mark.parametrize(("date", "is_flagged"), [("2019-12-31", False), ("2020-01-02", False), ("2019-12-01", True)])
 def test_a_valuation_date_is_stated_and_checked_against_the_base(tmp_path, example_fit, date, is_flagged):
     (path := tmp_path / "flows.csv").write_text("date,amount\n2025-12-31,100\n")
     loss = bp.risk_model(example_fit).value_at_risk(bp.CashFlows.from_file(path, valuation_date=date), n=20_000)

@@ -98,7 +98,7 @@ def test_a_specification_does_what_python_does(folder):
     book = bp.CashFlows({2: -100, 30: -300}, spread=0.5, extrapolation=bp.ForwardConvergence(3.3)) + bp.KeyRates(
         {10: -0.1}
     )
-    risk = bp.risk_model(bp.load(folder / "out" / "posterior.nc"))
+    risk = bp.risk_model(bp.load(folder / "out" / "forecast.nc"))
     found = pd.read_csv(folder / "out" / "capital.csv", index_col=0).loc["fund"]
     expected = {
         "capital": risk.value_at_risk(book, base, n=20_000).value_at_risk,
@@ -111,7 +111,7 @@ def test_a_specification_does_what_python_does(folder):
         risk.revalue(book, folder / "moves.csv", base)["loss"].item()
     )
     scenarios = pd.read_parquet(folder / "out" / "scenarios.parquet")
-    np.testing.assert_allclose(scenarios["PC1"], pd.read_csv(folder / "drivers.csv")["PC1"])
+    np.testing.assert_allclose(scenarios["PC1"], risk.scenario_table(base, drivers=folder / "drivers.csv")["PC1"])
     assert list(scenarios)[-2:] == ["1Y", "60Y"] and (scenarios["base_date"] == "2027-06-30").all()
     for name in ("flows", "base", "moves"):
         (folder / f"{name}.csv").unlink()

@@ -211,7 +211,8 @@ def test_sensitivity_varies_the_choice_the_constants_and_the_state(curves, condi
 def test_every_run_sets_the_conditional_stresses_beside_the_constant_ones(conditional):
     results = bp.run({"risk": {"sensitivity": False}, "sampler": {"random_seed": 1}}, progressbar=False)
     table = results.volatility_stresses
-    np.testing.assert_allclose(table.loc["constant", "up_bp"], results.stresses["by_maturity"][0, :, 1])
+    constant = bp.risk_model(results.fit).stresses()
+    np.testing.assert_allclose(table.loc["constant", "up_bp"], constant["by_maturity"][0, :, 1])
     for name, state in (("latest", "latest"), ("long run", "long_run")):
         stressed = bp.risk_model(conditional, state=state).stresses()["stressed"].T
         np.testing.assert_allclose(table.loc[f"conditional, {name}", ["up_percent", "down_percent"]], stressed)

@@ -75,8 +75,9 @@ def test_a_long_base_curve_is_used_whole_and_only_the_change_is_carried(risk):
     assert found.present_value == pytest.approx(discounted(LONG), rel=1e-12)
     moved = LONG + np.interp(LONG.index, found.curve.index, found.curve["move_bp"]) / 100
     assert discounted(LONG) - discounted(moved) == pytest.approx(found.value_at_risk)
-    untagged = pd.Series(LONG.to_numpy(), LONG.index)
-    assert risk.value_at_risk(flows, untagged, n=4_000, compounding="annual").present_value == pytest.approx(
+    zero = pd.Series(LONG.to_numpy(), LONG.index)
+    zero.attrs = {"kind": "zero"}
+    assert risk.value_at_risk(flows, zero, n=4_000, compounding="annual").present_value == pytest.approx(
         discounted(LONG)
     )
 
@@ -89,6 +90,7 @@ def test_the_default_base_reaches_past_the_model(curves):
 
 def test_par_yields_too_steep_for_any_zero_rate_leave_later_payments_worthless(risk):
     base = pd.Series({0.25: 5.0, 10: 5.0, 20: 5.0, 30: 5.0})
+    base.attrs = {"kind": "par"}
     rises = pd.DataFrame({20: 0.0, 30: np.linspace(200, 400, 81)})
     values = risk.value_at_risk({30: 1}, base, n=4_000).present_value - risk.revalue({30: 1}, rises, base, n=10)["loss"]
     assert (

@@ -1,4 +1,4 @@
-"""Sorting a study's keyword options into the settings that they belong to."""
+"""Sorting keyword options into the settings that they belong to."""
 
 from dataclasses import fields
 from typing import Any
