@@ -22,6 +22,13 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
 
 
+def pytest_terminal_summary(terminalreporter):
+    skipped = [report for report in terminalreporter.stats.get("skipped", []) if "publishers'" in str(report.longrepr)]
+    if skipped:
+        text = f"{len(skipped)} tests on publishers' files were skipped. Set BAYESPCA_TEST_DATA to their folder."
+        terminalreporter.write_sep("!", text, yellow=True)
+
+
 @pytest.fixture(scope="session")
 def real():
     """The folder of publishers' files, which cannot be shipped."""

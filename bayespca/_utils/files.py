@@ -4,12 +4,17 @@
 """
 
 import os
+import re
 import uuid
 from pathlib import Path
 
 
 def hidden_name() -> str:
     return f".bayespca-{uuid.uuid4().hex}"
+
+
+def is_hidden_name(name: str) -> bool:
+    return bool(re.fullmatch(r"\.bayespca-[0-9a-f]{32}", name))
 
 
 def atomic_write(path: Path, *parts: bytes | memoryview) -> None:

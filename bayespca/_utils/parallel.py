@@ -69,7 +69,10 @@ def completed[Result](
                 futures[executor.submit(_call, function, arguments)] = index
             for future in as_completed(futures):
                 yield futures[future], future.result()
-        except BrokenExecutor as error:
+        except Exception as error:
+            # Dask has an exception of its own, and need not be installed.
+            if not isinstance(error, BrokenExecutor) and type(error).__name__ != "KilledWorker":
+                raise
             raise ValueError("A worker process was killed, perhaps for lack of memory. Use fewer workers.") from error
         finally:
             for future in futures:

@@ -15,7 +15,7 @@ from bayespca.model.evidence import Evidence
 from bayespca.model.models import EWMA, Bayesian, BoltOn, Classical, Latent, Model, Rolling, Tiered
 from bayespca.model.priors import Neutral, Own
 from bayespca.model.problem import Problem
-from bayespca.model.views import History, View, conflicts
+from bayespca.model.views import History, View, check_reconcilable
 from bayespca.panel.panel import Panel
 from bayespca.posterior.bolt_on import BoltOnPosterior
 from bayespca.posterior.diagnostics import MIN_ESS
@@ -60,7 +60,7 @@ def _fit_tiered(model: Tiered, panel: Panel) -> Posterior:
         scaling = model.sized(panel).scale(panel)
     if (first := first_tier(model, scaling)) is None:
         return _fit_latent(model, panel)
-    conflicts(scaling.figures, scaling.constraints)
+    check_reconcilable(scaling.figures, scaling.constraints)
     return TieredPosterior(_fit_latent(*first), panel, model, scaling)
 
 

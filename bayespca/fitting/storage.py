@@ -9,6 +9,7 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -55,12 +56,21 @@ def write(path: str | os.PathLike[str], groups: dict[str, xr.Dataset], record: d
 
     root = groups["/"].assign_attrs(bayespca_format=FORMAT, bayespca=json.dumps(encode(record)))
     # Built in memory, because HDF5 crashes the interpreter if the disk fills while it writes.
-    content = xr.DataTree.from_dict(groups | arrays | {"/": root}).to_netcdf(engine="h5netcdf")
+    tree = xr.DataTree.from_dict(groups | arrays | {"/": root})
+    checked = {
+        node.path: {name: {"fletcher32": True} for name, values in node.data_vars.items() if _is_numbers(values)}
+        for node in tree.subtree
+    }
+    content = tree.to_netcdf(engine="h5netcdf", encoding=checked)
     atomic_write(Path(path), content, _seal(content))
 
 
+def _is_numbers(values: xr.DataArray) -> bool:
+    return values.ndim > 0 and values.size > 0 and values.dtype.kind in "fiu"
+
+
 def _seal(content: bytes | memoryview) -> bytes:
-    """HDF5 checks little of what it reads, and ignores bytes after its end. So a checksum goes there."""
+    """HDF5's own checksums cover numbers but not text. This covers all, until another program writes to the file."""
     return _SEAL + hashlib.sha256(content).digest()
 
 
@@ -72,11 +82,13 @@ def open_tree(path: str | os.PathLike[str]) -> tuple[xr.DataTree, int]:
         content = Path(path).expanduser().read_bytes()
     except OSError as error:
         raise ValueError(f"{path} cannot be opened as a saved fit: {error.strerror}.") from error
-    damaged = f"{path} is damaged, or was changed by another program: its checksum does not match. Save the fit again."
     body, seal = content[:-_SEAL_LENGTH], content[-_SEAL_LENGTH:]
-    if (is_sealed := seal.startswith(_SEAL)) and seal != _seal(body):
-        raise ValueError(damaged)
+    if b"bayespca" in seal and seal != _seal(body):
+        raise ValueError(f"{path} is damaged: its checksum does not match. Save the fit again.")
     try:
+        # h5netcdf prints a traceback of its own for a file whose root it cannot read.
+        with h5py.File(io.BytesIO(content)) as file:
+            dict(file.attrs)
         dates = xr.coders.CFDatetimeCoder(time_unit="us")
         tree = xr.load_datatree(io.BytesIO(content), engine="h5netcdf", decode_times=dates)
     except Exception as error:
@@ -87,8 +99,6 @@ def open_tree(path: str | os.PathLike[str]) -> tuple[xr.DataTree, int]:
         raise ValueError(f"{path} was not written by Fit.save. For other netCDF files use arviz.from_netcdf.")
     if version > FORMAT:
         raise ValueError(f"{path} has format {version}, and this bayespca reads up to {FORMAT}. Upgrade bayespca.")
-    if version > 1 and not is_sealed:
-        raise ValueError(damaged)
     return tree, int(version)
 
 

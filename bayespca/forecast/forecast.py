@@ -9,13 +9,14 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayespca._utils.arrays import Array, evenly_spaced, sum_of_squares
+from bayespca._utils.findings import announce
 from bayespca._utils.parallel import map_on_threads
 from bayespca.covariance.densities import normal_log_densities
 from bayespca.covariance.factored import Covariances
 from bayespca.covariance.views import conditioned
 from bayespca.forecast.mixtures import NormalMixture
 from bayespca.model.tails import NormalTails
-from bayespca.model.views import Conditions, Constraint, Figure, conflicts
+from bayespca.model.views import Conditions, Constraint, Figure, irreconcilable
 from bayespca.panel.panel import Panel
 
 MAX_SCENARIOS = 10_000_000
@@ -35,7 +36,7 @@ class HeldViews:
     def under(self, conditions: Conditions) -> Covariances:
         constraints = tuple(view.constraint(conditions) for view in self.figures)
         if (found := self._found.get(constraints)) is None:
-            conflicts(self.figures, constraints)
+            announce(irreconcilable(self.figures, constraints))
             found = conditioned(self._draws, self._before, constraints, ~np.isnan(conditions.panel.values))
             # The draws are large, so only the last few are kept.
             self._found = dict([*self._found.items(), (constraints, found)][-3:])

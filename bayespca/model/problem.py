@@ -11,7 +11,7 @@ from bayespca.model.models import Latent
 from bayespca.model.noise import NOISES, Noise
 from bayespca.model.priors import Context, Prior, Sizes
 from bayespca.model.scaling import Scaling
-from bayespca.model.views import Constraint, check_units, conflicts
+from bayespca.model.views import Constraint, check_reconcilable, check_units
 from bayespca.panel.panel import Panel
 
 
@@ -37,7 +37,7 @@ class Problem:
         scaling = model.scale(panel)
         panel = scaling.rows
         check_units(scaling.constraints, panel)
-        conflicts(scaling.figures, scaling.constraints)
+        check_reconcilable(scaling.figures, scaling.constraints)
         # Default scales come from the panel alone, so that a view changes nothing but what it states.
         alone = Evidence.of(panel, k)
         evidence = Evidence.of(panel, k, scaling.histories) if scaling.histories else alone

@@ -24,6 +24,7 @@ from bayespca.reading.labels import format_maturity
 
 # The two-sided 5% and 0.1% points of a Normal.
 _NOTED_CONFLICT, _REFUSED_CONFLICT = 1.96, 3.29
+_IRRECONCILABLE = "irreconcilable_views"
 # Decimals and basis points are each a hundred times from percentage points.
 _OTHER_UNITS = 10
 # A move's variance is taken as far into its tails as 100,000 scenarios reach. Beyond that, the exponential of a
@@ -373,8 +374,18 @@ def check_units(constraints: Sequence[Constraint], panel: Panel) -> None:
             )
 
 
+def irreconcilable(figures: Sequence[Figure], constraints: Sequence[Constraint]) -> list[Finding]:
+    return [finding for finding in conflicts(figures, constraints) if finding.kind == _IRRECONCILABLE]
+
+
+def check_reconcilable(figures: Sequence[Figure], constraints: Sequence[Constraint]) -> None:
+    """For a new fit. One that 0.1.0 saved may hold such views."""
+    if found := irreconcilable(figures, constraints):
+        raise ValueError(found[0])
+
+
 def conflicts(figures: Sequence[Figure], constraints: Sequence[Constraint]) -> list[Finding]:
-    """Warn of views on one figure that are 2 standard deviations apart, and refuse them beyond 3.3."""
+    """Of views on one figure that are 2 standard deviations apart. Beyond 3.3 they are irreconcilable."""
     found = []
     for (one, first), (other, second) in combinations(zip(figures, constraints, strict=True), 2):
         if {first.first, first.second} != {second.first, second.second}:
@@ -385,7 +396,8 @@ def conflicts(figures: Sequence[Figure], constraints: Sequence[Constraint]) -> l
             f"figure that are {distance:.1f} standard deviations apart."
         )
         if distance > _REFUSED_CONFLICT:
-            raise ValueError(f"{text} No fit can meet both. Drop one, or widen give_or_take.")
-        if distance > _NOTED_CONFLICT:
+            remedy = "No fit can meet both. Drop one, or widen give_or_take."
+            found.append(Finding(f"{text} {remedy}", _IRRECONCILABLE, Severity.WARNING))
+        elif distance > _NOTED_CONFLICT:
             found.append(Finding(f"{text} The posterior lies between them.", "conflicting_views", Severity.WARNING))
     return found

@@ -1,6 +1,7 @@
 """The look that the plots share."""
 
 import io
+import warnings
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, cast
@@ -10,6 +11,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
+from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from PIL import Image
 
@@ -30,6 +33,7 @@ MODEL_COLOURS = {
 }
 
 _WIDTH = 10.0
+_EAST_ASIAN_FONTS = ("Yu Gothic", "Microsoft YaHei", "Malgun Gothic", "Hiragino Sans", "Noto Sans CJK JP")
 
 
 def takes[Plot: Callable[..., Figure]](kind: type, maker: str) -> Callable[[Plot], Plot]:
@@ -129,8 +133,14 @@ def as_png(figure: Figure) -> bytes:
     """The figure for a page. It is closed."""
     plt.close(figure)
     figure.set_dpi(130)
-    # savefig would draw it twice.
-    (canvas := FigureCanvasAgg(figure)).draw()
+    installed = [name for name in _EAST_ASIAN_FONTS if name in fontManager.get_font_names()]
+    for text in figure.findobj(Text) if installed else ():
+        text.set_fontfamily([*text.get_fontfamily(), *installed])
+    with warnings.catch_warnings():
+        # Letters that no installed font has are drawn as boxes. The caption beside the picture has them.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        # savefig would draw it twice.
+        (canvas := FigureCanvasAgg(figure)).draw()
     image = io.BytesIO()
     Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").save(image, format="png", compress_level=3)
     return image.getvalue()

@@ -10,12 +10,14 @@ from pathlib import Path
 import python_calamine
 
 from bayespca._utils.checks import format_list
-from bayespca._utils.files import hidden_name
+from bayespca._utils.files import atomic_write, hidden_name, is_hidden_name
 from bayespca._utils.spelling import option
 
 REPORT = "report.html"
 # Names the kind of result in a folder, and its files.
 MANIFEST = "bayespca.json"
+# Where an earlier result waits while it is being replaced.
+_ASIDE, _JOURNAL = ".bayespca-earlier", "journal.json"
 
 # What a folder without a manifest holds, such as one of version 0.1. Its workbook names any other tables.
 _UNLISTED = {
@@ -46,6 +48,7 @@ def _earlier(folder: Path, kind: str) -> tuple[str, list[str]]:
 
 def check_free(folder: Path, kind: str, overwrite: bool) -> list[str]:
     """Refuse a folder that a result of this kind may not be written to. Returns the files that it would replace."""
+    _settle(folder)
     earlier_kind, names = _earlier(folder, kind)
     names = [name for name in dict.fromkeys(names) if (folder / name).exists()]
     if names and earlier_kind != kind:
@@ -87,22 +90,34 @@ def staged(folder: Path, kind: str, overwrite: bool) -> Iterator[Path]:
 
 
 def _exchange(folder: Path, old: list[str], stage: Path, new: list[str]) -> None:
-    """Windows refuses to move a file that Excel holds. So all the old files move aside first, and any failure moves
-    everything back."""
-    aside = folder / hidden_name()
-    aside.mkdir()
-    moves, done = [(folder / name, aside / name) for name in old] + [(stage / name, folder / name) for name in new], []
+    """Windows refuses to move a file that Excel holds. So all the old files move aside first, with a journal."""
+    aside = folder / _ASIDE
+    aside.mkdir(exist_ok=True)
+    atomic_write(aside / _JOURNAL, json.dumps({"old": old, "new": new, "stage": stage.name}).encode())
+    moves = [(folder / name, aside / name) for name in old] + [(stage / name, folder / name) for name in new]
     try:
         for source, target in moves:
             source.replace(target)
-            done.append((source, target))
-    except BaseException as error:
-        for moved_from, moved_to in reversed(done):
-            moved_to.replace(moved_from)
-        aside.rmdir()
-        if isinstance(error, OSError):
-            raise ValueError(
-                f"{folder / source.name} cannot be replaced, so nothing was. Close it if it is open."
-            ) from error
-        raise
+        (aside / _JOURNAL).unlink()
+    except OSError as error:
+        raise ValueError(
+            f"{folder / source.name} cannot be replaced, so nothing was. Close it if it is open."
+        ) from error
+    finally:
+        _settle(folder)
+
+
+def _settle(folder: Path) -> None:
+    """Undo an exchange that failed or was killed, or tidy up after one that finished."""
+    aside = folder / _ASIDE
+    if (aside / _JOURNAL).exists():
+        journal = json.loads((aside / _JOURNAL).read_bytes())
+        for name in (Path(name).name for name in journal["new"]):
+            if name not in journal["old"]:
+                (folder / name).unlink(missing_ok=True)
+        for path in aside.iterdir():
+            if path.name != _JOURNAL:
+                path.replace(folder / path.name)
+        if is_hidden_name(journal["stage"]):
+            shutil.rmtree(folder / journal["stage"], ignore_errors=True)
     shutil.rmtree(aside, ignore_errors=True)

@@ -68,6 +68,24 @@ def test_a_workbook_that_excel_holds_leaves_the_folder_as_it_was(hedged, folder,
     assert contents(folder) == before
 
 
+@pytest.mark.parametrize("moves", [6, 35])
+def test_a_kill_during_the_last_swap_is_undone(plain, hedged, folder, monkeypatch, moves):
+    before, replace, snapshots = contents(folder), Path.replace, []
+
+    def watched(source, target):
+        snapshots.append(None)
+        if len(snapshots) == moves:
+            shutil.copytree(folder, folder.with_name("killed"))
+        return replace(source, target)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(Path, "replace", watched)
+        hedged.write(folder, overwrite=True)
+    with pytest.raises(ValueError, match="already holds"):
+        plain.write(folder.with_name("killed"))
+    assert contents(folder.with_name("killed")) == before
+
+
 def test_a_backtest_never_mixes_with_a_run(curves, folder):
     before = contents(folder)
     with pytest.raises(ValueError, match="results of a run, not of a backtest"):

@@ -1,6 +1,8 @@
 """Slips that a new user makes, each of which must be named."""
 
 import io
+import warnings
+from concurrent.futures import Executor, Future
 
 import pandas as pd
 import pytest
@@ -76,3 +78,23 @@ def test_the_tracks_classical_column_is_of_one_set_of_rows(curves):
     table = bp.compare_tracks(bp.fit(panel, random_seed=1), bp.fit_bolt_on(panel, random_seed=1))
     expected = 100 * bp.classical_pca(panel).covariance[-1, -1].item() ** 0.5
     assert table.loc["10Y deviation (bp)", ("classical", "estimate")] == pytest.approx(expected)
+
+
+def test_a_japanese_name_draws_no_warning(tmp_path):
+    spec = QUICK | {"curves": [{"name": "名目"}, {"name": "実質"}]}
+    results = bp.run(spec, {"名目": bp.example_curves(), "実質": bp.example_curves("real")})
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        assert "名目" in results.write(tmp_path).read_text(encoding="utf-8")
+
+
+def test_a_clusters_killed_worker_is_named(curves):
+    class KilledWorker(Exception):
+        pass
+
+    class Cluster(Executor):
+        def submit(self, *_):
+            (future := Future()).set_exception(KilledWorker())
+            return future
+
+    with pytest.raises(ValueError, match="worker process was killed"):
+        bp.backtest(curves, start=2018, executor=Cluster())

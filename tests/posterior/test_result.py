@@ -227,6 +227,22 @@ def test_a_damaged_fit_is_refused_by_name(panel, tmp_path):
                 bp.load(path)
 
 
+def test_a_fit_that_another_program_wrote_to_opens_and_is_still_checked(example_fit, tmp_path):
+    example_fit.save(path := tmp_path / "fit.nc")
+    az.from_netcdf(path).to_netcdf(again := tmp_path / "again.nc", engine="h5netcdf")
+    example_fit.save(path := tmp_path / "noted.nc")
+    with h5py.File(path, "a") as file:
+        file.attrs["checked_by"] = "the committee"
+    for changed in (path, again):
+        np.testing.assert_array_equal(bp.load(changed).draws("W"), example_fit.draws("W"))
+        content = bytearray(changed.read_bytes())
+        content[content.index(example_fit.draws("sigma")[:1].tobytes())] ^= 1
+        for damaged in (content, content[:600], content[:100] + bytes(len(content) - 100)):
+            (tmp_path / "damaged.nc").write_bytes(damaged)
+            with pytest.raises(ValueError, match="damaged"):
+                bp.load(tmp_path / "damaged.nc")
+
+
 @pytest.mark.parametrize("count", [1, 2, 3, 5, 20, 21, 41, 1000])
 @pytest.mark.parametrize("ci_prob", [0.01, 0.5, 0.9, 0.999])
 def test_summaries_are_numpys_quantiles(count, ci_prob):

@@ -78,3 +78,10 @@ def test_a_saved_view_now_holds_in_the_long_run_state_that_reports_it():
     assert results.stresses["by_maturity"].sel(maturity=10)[0, 1] > 220
     # It was met at the latest state, and then raised to the long-run one.
     assert 0.85 < results.losses["annuity"].value_at_risk / EXPECTED_2["capital"]["annuity"] < 0.97
+
+
+@pytest.mark.filterwarnings("ignore:The views on")
+def test_a_fit_whose_views_would_now_be_refused_opens_whole():
+    fit = bp.load(FORMAT_1 / "conflict.nc")
+    assert "No fit can meet both" in " ".join(fit.findings) and fit.views()["prior"].tolist() == [60, 120]
+    assert 60 * 2.5 < bp.risk_model(fit).stresses()["by_maturity"][0, -1, 1] < 120 * 2.6
