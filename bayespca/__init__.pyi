@@ -23,6 +23,7 @@ from .model.volatility import Conditional as Conditional
 from .panel.changes import changes as changes
 from .panel.panel import Panel as Panel
 from .posterior.identification import identify as identify
+from .reading.base_curves import read_base as read_base
 from .reading.read import example_curves as example_curves
 from .reading.read import read_curves as read_curves
 from .risk.making import risk_model as risk_model

@@ -70,8 +70,8 @@ class Capital:
         def losses(moves: Any) -> pd.DataFrame:
             return pd.DataFrame(
                 {
-                    "loss": losses_under(portfolio, base, moves),
-                    "hedged_loss": losses_under(portfolio + hedge, base, moves),
+                    "loss": losses_under(portfolio, base, moves, spec.risk.moves_kind),
+                    "hedged_loss": losses_under(portfolio + hedge, base, moves, spec.risk.moves_kind),
                 }
             )
 

@@ -46,7 +46,7 @@ Specification = Annotated[
 Out = Annotated[Path, typer.Option(help="The folder to write to.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result in that folder.")]
 Units = Annotated[str | None, _reading("percent, decimal or basis_points.")]
-MaturityUnit = Annotated[str | None, _reading("years or months, for bare numbers.")]
+MaturityUnit = Annotated[str | None, _reading("years, months or days, for bare numbers.")]
 Sheet = Annotated[str | None, _reading("The sheet's name.")]
 DayFirst = Annotated[bool | None, _reading("How to read 01/02/2020.", "--dayfirst/--monthfirst")]
 Series = Annotated[list[str] | None, _reading("Text that marks one of several curves. It may be repeated.")]
@@ -198,7 +198,10 @@ def run(
 
 @app.command()
 def inspect(
-    files: Annotated[list[Path], typer.Argument(help="CSV, text, Excel or zip files.")],
+    files: Annotated[
+        list[Path] | None, typer.Argument(help="Files of curves or cash flows, or a specification.")
+    ] = None,
+    model: Specification = None,
     units: Units = None,
     maturity_unit: MaturityUnit = None,
     sheet: Sheet = None,
@@ -212,12 +215,15 @@ def inspect(
     averaged: Averaged = None,
     currency: Currency = None,
 ) -> None:
-    """Show what is in some files, how it was understood, and where the gaps lie."""
+    """Show what is in some files, or in a specification's, how it was understood, and where the gaps lie."""
     options = dict(locals())
     with _plain_messages():
         from bayespca.app.inspection import inspect
 
-        _show(inspect(*files, **_input_options(options)))
+        if not files and not model:
+            raise ValueError("Give some files to inspect, or a specification with --model.")
+        given = {name: value for name, value in _input_options(options).items() if value is not None}
+        _show(inspect(*files or (), model=model, **given))
 
 
 @app.command()

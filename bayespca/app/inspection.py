@@ -1,6 +1,7 @@
 """What was read, how it was understood, and where its gaps lie."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from bayespca._utils.checks import format_list
 from bayespca._utils.display import Displayed, Section
 from bayespca._utils.progress import shows_progress
 from bayespca._utils.spelling import option
+from bayespca.app.spec import SpecLike, read_spec
 from bayespca.panel.changes import changes
 from bayespca.panel.horizon import month_ends
 from bayespca.panel.selection import complete_from
@@ -17,11 +19,13 @@ from bayespca.reading.conventions import UNKNOWN, in_words
 from bayespca.reading.histories import Source
 from bayespca.reading.labels import format_maturity
 from bayespca.reading.read import read_curves
+from bayespca.reading.refusals import NoHistory
+from bayespca.risk.portfolios import CashFlows, Portfolio
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Inspection(Displayed):
-    """The curves read, with tables of their coverage.
+    """The curves read, with tables of their coverage, and any portfolios. Without curves, the first three are None.
 
     Attributes
     ----------
@@ -31,12 +35,18 @@ class Inspection(Displayed):
         For each start at which more maturities become complete at month-ends: which, and how many cells they make.
     """
 
-    curves: pd.DataFrame
-    coverage: pd.DataFrame
-    windows: pd.DataFrame
+    curves: pd.DataFrame | None = None
+    coverage: pd.DataFrame | None = None
+    windows: pd.DataFrame | None = None
+    portfolios: dict[str, Portfolio] = field(default_factory=dict)
 
     def sections(self) -> list[Section]:
-        curves = self.curves
+        books = [Section(f"Portfolio: {name}", book.contents()) for name, book in self.portfolios.items()]
+        return [*self._curve_sections(), *books]
+
+    def _curve_sections(self) -> list[Section]:
+        if (curves := self.curves) is None or self.coverage is None:
+            return []
         files = [
             f"{source['name']}: {source['layout']} layout, {source['rows']} dates from {source['first']} to "
             f"{source['last']}, in {source['units']}. Maturities in years: {source['labels']}."
@@ -62,20 +72,24 @@ class Inspection(Displayed):
 
 
 @shows_progress("Reading curves")
-def inspect(*paths: Source, **options: Any) -> Inspection:
-    """Read curves, and show how they were understood and where their gaps lie.
+def inspect(*paths: Source, model: SpecLike = None, **options: Any) -> Inspection:
+    """Read curves or cash flows, and show how they were understood and where their gaps lie.
 
     Parameters
     ----------
     *paths : str, pathlib.Path or pandas.DataFrame
-        CSV, text, Excel, Parquet or zip files, folders of them, or tables; wide or long.
+        CSV, text, Excel, Parquet or zip files, folders of them, or tables; wide or long. Or one file of cash flows
+        whose times are terms, or one specification.
+    model : str, pathlib.Path or dict, optional
+        A specification, as for `run`. Its portfolios are read, and its files of curves unless there are `paths`.
     **options
         Those of `read_curves`.
 
     Returns
     -------
     Inspection
-        With the `curves`, each maturity's `coverage`, and the `windows` in which maturities are complete.
+        With the `curves`, each maturity's `coverage`, and the `windows` in which maturities are complete; and the
+        `portfolios`, by name.
 
     Examples
     --------
@@ -83,7 +97,27 @@ def inspect(*paths: Source, **options: Any) -> Inspection:
     >>> int(bp.inspect(bp.example_curves()).coverage.at[10.0, "values"])
     456
     """
-    curves = read_curves(*paths, **options)
+    if len(paths) == 1 and not isinstance(paths[0], pd.DataFrame) and str(paths[0]).lower().endswith(".toml"):
+        return inspect(model=paths[0])
+    if model is not None:
+        spec = read_spec(model)
+        found = Inspection()
+        if paths or (spec.data.files and not spec.curves):
+            found = _of_curves(read_curves(*paths, **options) if paths else spec.data.read())
+        return replace(found, portfolios=spec.build_portfolios())
+    try:
+        return _of_curves(read_curves(*paths, **options))
+    except NoHistory as refusal:
+        if len(paths) > 1 or isinstance(path := paths[0], pd.DataFrame):
+            raise
+        try:
+            flows = CashFlows.from_file(path, sheet=options.get("sheet"), encoding=options.get("encoding"))
+        except ValueError as error:
+            raise ValueError(f"{refusal} Nor can it be read as cash flows without a specification: {error}") from None
+        return Inspection(portfolios={Path(path).name: flows})
+
+
+def _of_curves(curves: pd.DataFrame) -> Inspection:
     days = np.datetime_as_string(curves.index.to_numpy(), "D")
     coverage = {}
     for maturity, seen in zip(curves.columns, curves.notna().to_numpy().T, strict=True):

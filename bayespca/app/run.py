@@ -129,7 +129,7 @@ def run(
             if book.hedge_with is not None:
                 panel.columns.find(book.hedge_with)
             if spec.risk.moves:
-                losses_under(books[book.name], base, spec.risk.moves)
+                losses_under(books[book.name], base, spec.risk.moves, spec.risk.moves_kind)
         except ValueError as error:
             raise ValueError(f"Portfolio {book.name!r}: {error}") from None
 

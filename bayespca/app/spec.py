@@ -24,6 +24,7 @@ from bayespca.app.spec_tables import (
     History,
     Model,
     Prior,
+    Reading,
     Risk,
     Sampler,
     Scenarios,
@@ -39,8 +40,9 @@ from bayespca.panel.changes import ChangeOptions
 from bayespca.panel.columns import named
 from bayespca.panel.histories import Curves
 from bayespca.panel.panel import Panel
+from bayespca.reading.base_curves import read_base
+from bayespca.reading.moves import read_moves
 from bayespca.reading.schedules import read_schedule
-from bayespca.reading.small_tables import read_base, read_moves
 from bayespca.reading.sources import read_bytes
 from bayespca.risk.making import RiskOptions
 from bayespca.risk.portfolios import Portfolio
@@ -240,7 +242,7 @@ def _migrated(spec: Spec) -> Spec:
     """One that was saved before 0.3.0 keeps the defaults of its time."""
     if spec.data.fingerprint is None or spec.saved_by is not None:
         return spec
-    return spec.changed(model={"volatility": spec.model.volatility or "constant"})
+    return spec.changed(model={"volatility": spec.model.volatility or "constant"}, risk={"moves_kind": "par"})
 
 
 def _located(spec: Spec, folder: Path) -> Spec:
@@ -250,12 +252,12 @@ def _located(spec: Spec, folder: Path) -> Spec:
         if "files" in table:
             table["files"] = [str((folder / Path(path).expanduser()).resolve()) for path in table["files"]]
         if isinstance((base := table.get("base", {})).get("yields"), str):
-            options = {name: base.pop(name, None) for name in ("column", "units", "encoding")}
-            base["yields"] = (
-                read_base(folder / Path(base["yields"]).expanduser(), **options).reset_index().values.tolist()
-            )
+            curve = read_base(folder / Path(base["yields"]).expanduser(), **_taken(base, "column", "units"))
+            said = {name: value for name, value in curve.attrs.items() if value != "unknown"}
+            said |= {"date": curve.name.date()} if curve.name else {}
+            table["base"] = said | base | {"yields": curve.reset_index().values.tolist()}
     if isinstance(path := tables["risk"].get("moves"), str):
-        moves = read_moves(folder / Path(path).expanduser())
+        moves = read_moves(folder / Path(path).expanduser(), **tables["risk"].pop("moves_file", {}))
         if moves.index.has_duplicates:
             raise ValueError(f"{path} has two scenarios named {moves.index[moves.index.duplicated()][0]!r}.")
         moves.columns = [named(name, f"{years:.10g}Y") for name, years in moves.columns]
@@ -265,7 +267,12 @@ def _located(spec: Spec, folder: Path) -> Spec:
     for book in (part for whole in tables["portfolios"] for part in (whole, *whole.get("parts", ()))):
         for key in ("cash_flows", "key_rates"):
             if isinstance(book.get(key), str):
-                options = {name: book.pop(name, None) for name in ("encoding", "amounts")}
-                options["valuation_date"] = book.get("valuation_date")
-                book[key] = read_schedule(folder / Path(book[key]).expanduser(), **options)
+                options = _taken(book, "amounts") | {"valuation_date": book.get("valuation_date")}
+                pairs = read_schedule(folder / Path(book[key]).expanduser(), **options)
+                book |= {key: list(pairs), "source": pairs.source}
     return Spec.model_validate(tables)
+
+
+def _taken(table: dict[str, Any], *others: str) -> dict[str, Any]:
+    """The options for reading a file, which the table no longer needs."""
+    return {name: table.pop(name) for name in (*Reading.model_fields, *others) if name in table}

@@ -8,9 +8,12 @@ from typing import Annotated, Any, Literal
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
+from bayespca._utils.checks import format_list
 from bayespca.curves import extrapolation
 from bayespca.reading.frames import When
 from bayespca.reading.read import read_curves
+from bayespca.reading.terms import as_date
+from bayespca.reading.units import TO_PERCENT
 from bayespca.risk.portfolios import CashFlows, KeyRates, Portfolio
 
 
@@ -51,24 +54,38 @@ class Files(Table):
         return read_curves(*self.files or (), kind=self.stated_kind, **options)
 
 
-class Base(Table):
+class Reading(Table):
+    """How to read a small file: the options of `CashFlows.from_file`."""
+
+    times: str | None = None
+    time_unit: str | None = None
+    ignore: str | list[str] | None = None
+    decimal: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+
+
+class Base(Reading):
     """The user's own base curve."""
 
-    # Pairs of years and percent, or the path of a file with the maturities in its first column.
+    # Pairs of years and yield, or the path of a file, which may say the next three.
     yields: list[list[float]] | str
-    kind: str
-    compounding: str
+    kind: str | None = None
+    compounding: str | None = None
     date: str | dt.date | None = None
-    # How to read that file.
     column: str | None = None
-    units: str | None = None
-    encoding: str | None = None
+    units: Literal["percent", "decimal", "basis_points"] | None = None
 
     def build(self) -> pd.Series:
         if any(len(pair) != 2 for pair in self.yields):
             raise ValueError("base.yields must be pairs of years and percent.")
         years, yields = zip(*self.yields, strict=True) if self.yields else ((), ())
-        curve = pd.Series(yields, years, float, None if self.date is None else pd.Timestamp(self.date))
+        if missing := [key for key in ("kind", "compounding") if getattr(self, key) is None]:
+            raise ValueError(f"State the base curve's {' and '.join(missing)}.")
+        if repeated := sorted({maturity for maturity in years if years.count(maturity) > 1}):
+            raise ValueError(f"base.yields repeats the maturity of {format_list(repeated)} years.")
+        date = None if self.date is None else pd.Timestamp(as_date(self.date, "base.date"))
+        curve = TO_PERCENT[self.units or "percent"] * pd.Series(yields, years, float, date)
         curve.attrs = {"kind": self.kind, "compounding": self.compounding}
         return curve
 
@@ -192,6 +209,8 @@ class Risk(Table):
     standard_formula: Literal["solvency_ii", "solvency_ii_2027", "solvency_uk"] | None = None
     # By name, a parallel move or moves by label, in basis points; or the path of a file of them.
     moves: dict[str, float | dict[str, float]] | str | None = None
+    moves_kind: Literal["zero", "par"] | None = None
+    moves_file: Reading | None = None
 
 
 class SmithWilson(Table):
@@ -228,7 +247,7 @@ class Scenarios(Extrapolated):
     drivers: str | None = None
 
 
-class Holding(Extrapolated):
+class Holding(Extrapolated, Reading):
     # Pairs of years and amount, or the path of a file with those two columns.
     cash_flows: list[list[float]] | str | None = None
     key_rates: list[list[float]] | str | None = None
@@ -238,9 +257,9 @@ class Holding(Extrapolated):
     spread: float | None = None
     scale: float | None = None
     valuation_date: str | dt.date | None = None
-    # How to read that file.
-    encoding: str | None = None
     amounts: str | list[str] | None = None
+    # How its file was read, once that is done.
+    source: str | None = None
 
     def build(self) -> Portfolio:
         if (self.cash_flows is None) == (self.key_rates is None) or (
@@ -248,7 +267,7 @@ class Holding(Extrapolated):
         ):
             raise ValueError("Give it either cash_flows, with any compounding and spread, or key_rates.")
         schedule: Any = self.key_rates if self.cash_flows is None else self.cash_flows
-        options = self.given("compounding", "interpolation", "spread", "curve")
+        options = self.given("compounding", "interpolation", "spread", "curve", "source")
         if self.cash_flows is not None:
             options |= self.given("valuation_date")
         portfolio = (KeyRates if self.cash_flows is None else CashFlows)(

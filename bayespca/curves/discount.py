@@ -1,6 +1,6 @@
 """From a curve's yields, whatever their kind, to discount factors."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -95,10 +95,13 @@ class DiscountCurve:
         self.times, self.compounding = times, conventions.compounding_of(curve)
         self._bootstrap = Bootstrap(self.maturities, self.compounding, between.method) if curve.kind == "par" else None
         rates = self._zero_rates(self.yields[None])[0]
-        if (impossible := ~(rates < WORTHLESS)).any():
+        # Par yields that are nearly too steep for any zero rate give one many times their own size.
+        limit = np.minimum(WORTHLESS, 0.1 + 3 * np.abs(self.yields).max() / 100)
+        if (impossible := ~(rates < limit)).any():
             raise ValueError(f"No zero rate at {self.maturities[impossible][0]:g} years gives the base curve's yields.")
         self._mix = conventions.carrying.weights(self.maturities, times) if conventions.is_plain(curve) else None
         self.discounter: Discounter = LogLinear(conventions.carrying.exact_weights(self.maturities, times) * times)
+        self._is_regulatory = regulatory is not None
         if regulatory:
             knots = self.maturities if self._bootstrap is None else self._bootstrap.times
             self.discounter = regulatory.discounter(self.maturities, rates, times, between, knots)
@@ -119,6 +122,16 @@ class DiscountCurve:
 
     def factors(self, yields: Array) -> Array:
         return next(self.factor_blocks(yields, len(yields)))
+
+    def shifted_factors(self, shifts: Callable[[Array], Array]) -> Array:
+        """(curve, time), with `shifts` at any times added to the base's continuous zero rates, in decimals.
+
+        Under a regulatory extrapolation the liquid part is shifted, and extrapolated again.
+        """
+        if not self._is_regulatory:
+            return self.factors(self.yields[None]) * np.exp(-self.times * shifts(self.times))
+        rates = self._zero_rates(self.yields[None]) + shifts(self.maturities)
+        return self.discounter.factors(self.discounter.prepare(rates))
 
     def zero_rates(self, compounding: str, yields: Array | None = None) -> Array:
         """In decimals: (curve, time), or (time,) for the base."""

@@ -149,4 +149,6 @@ def standard_shocks(base: pd.Series, rules: str = "solvency_ii") -> pd.DataFrame
         warn(f"The base curve peaks at {yields.abs().max():.3g}. Is it in percent?")
     conventions = Conventions("annual" if curve.compounding == "unknown" and curve.kind != "par" else None)
     moves = 100 * (shocked_yields(yields, curve, conventions, RULES[rules]) - yields.to_numpy())
-    return pd.DataFrame(moves, pd.Index(RULES[rules].scenarios, name="move"), yields.index)
+    table = pd.DataFrame(moves, pd.Index(RULES[rules].scenarios, name="move"), yields.index)
+    table.attrs = {"kind": curve.kind}
+    return table

@@ -71,6 +71,11 @@ class Base:
             notes.append(Finding(f"The base curves are of different dates: {listed}.", "base", Severity.WARNING))
         return notes
 
+    def labelled[Moves: (pd.Series, pd.DataFrame)](self, moves: Moves) -> Moves:
+        """With `attrs` that say whether these moves of its own yields are of par yields."""
+        moves.attrs = {"kind": "par"} if any(curve.type.kind == "par" for curve in self.curves) else {}
+        return moves
+
     def as_chosen(self) -> "Base":
         return replace(self, curves=tuple(replace(curve, is_default=False) for curve in self.curves))
 

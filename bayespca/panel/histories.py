@@ -14,6 +14,7 @@ from bayespca.panel.columns import about_curve
 from bayespca.panel.selection import format_span
 from bayespca.panel.stale import without_stale_values
 from bayespca.reading.frames import When, tidy, within
+from bayespca.reading.units import LOW_PERCENT
 
 MAX_CURVES, _MAX_NAME_LENGTH = 20, 40
 
@@ -77,7 +78,9 @@ class History:
                 raise ValueError(f"No curve lies from {start} to {end}: they run {format_span(yields.index)}.")
             if outside := len(yields) - len(window):
                 notes.append(f"{outside} dates lie outside the window asked for.")
-            if not sources and np.nanmax(np.abs(yields.to_numpy())) < 0.25:
+            # A table keeps its attrs when it is divided by 100.
+            as_read = max((source.get("largest", 0) for source in sources), default=np.inf)
+            if np.nanmax(np.abs(yields.to_numpy())) < min(LOW_PERCENT, as_read / 99):
                 raise ValueError(
                     "No yield reaches 0.25, so they may be decimals, and not percent. Say which with "
                     "bp.read_curves(curves, units='decimal') or units='percent'."

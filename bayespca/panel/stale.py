@@ -8,7 +8,7 @@ import pandas as pd
 from bayespca._utils.arrays import Array
 from bayespca._utils.checks import format_list
 from bayespca._utils.findings import Finding, Severity
-from bayespca.panel.horizon import format_dates
+from bayespca.panel.horizon import MONTH_SLACK_DAYS, format_dates
 from bayespca.reading.labels import format_maturity
 
 _MIN_RUN_VALUES, _MIN_RUN_DAYS = 4, 28
@@ -18,8 +18,13 @@ _NEIGHBOUR_RANGE, _PINNED_NEIGHBOUR_RANGE, _LOWER_BOUND = 0.25, 1.0, 0.25
 
 
 def without_stale_values(curves: pd.DataFrame) -> tuple[pd.DataFrame, list[Finding]]:
-    """Drop dates that repeat the whole curve, and turn long frozen runs of one maturity into gaps."""
-    notes, values = [], curves.to_numpy()
+    """Drop dates that have no curve of their own, and turn long frozen runs of one maturity into gaps."""
+    notes = []
+    if (stray := _stray_quotes(curves)).any():
+        text = f"Dates with a stray quote, just after a whole curve, are left out: {format_dates(curves.index[stray])}."
+        notes.append(Finding(text, "stray_quotes"))
+        curves = curves[~stray]
+    values = curves.to_numpy()
     present = ~np.isnan(values[1:])
     same = ((values[1:] == values[:-1]) == present).all(axis=1)
     # One or two yields can repeat by chance.
@@ -46,6 +51,14 @@ def without_stale_values(curves: pd.DataFrame) -> tuple[pd.DataFrame, list[Findi
         )
         notes.append(Finding(text, "frozen_yields", Severity.WARNING))
     return pd.DataFrame(values, curves.index, curves.columns, copy=False), notes
+
+
+def _stray_quotes(curves: pd.DataFrame) -> Array:
+    """Dates with one or two yields, such as a Saturday's, that would take the place of a month's last whole curve."""
+    counts = curves.count(axis=1)
+    recent = counts.rolling(f"{MONTH_SLACK_DAYS}D").max().to_numpy(copy=True)
+    recent[-1] = max(recent[-1], counts.iloc[-2:].max())
+    return (counts.to_numpy() < 3) & (2 * counts.to_numpy() < recent)
 
 
 def _frozen_runs(values: Array, dates: pd.DatetimeIndex) -> Iterator[tuple[int, Array]]:

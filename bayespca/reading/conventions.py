@@ -97,6 +97,7 @@ _PUBLISHERS = {
     r"^fcmygbagid?$": replace(_AUSTRALIA, basis="real"),
     r"^fcmygbag\d+d?$": _AUSTRALIA,
     r"^fcmygbnt\d+d?$": replace(_AUSTRALIA, instrument="state bonds"),
+    r"^fzcf\d+d$": replace(_AUSTRALIA, kind="forward", compounding="continuous"),
     r"^fzcy\d+d$": replace(_AUSTRALIA, kind="zero", compounding="continuous"),
 }
 
@@ -115,7 +116,8 @@ _OTHER_EURO_MARKETS = ("Austria", "Belgium", "Finland", "Greece", "Ireland", "Ne
 _OTHER_MARKETS = ("Brazil", "China", "Denmark", "India", "Korea", "New Zealand", "Norway", "Poland", "South Africa")
 _WORDS = {
     "kind": {
-        "zero": r"zeros?(?![ -](?:lower|bound|means|for|values?))|zerocoupon|zéro|spot|null-?kupon\w*|kassa\w*",
+        "zero": r"zeros?(?![ -](?:(?:coupon )?forward|lower|bound|means|for|values?))"
+        r"|zerocoupon|zéro|spot|null-?kupon\w*|kassa\w*",
         # In French, "par" is also "by" and "per".
         "par": r"par(?=[\W_]*(?:$|\d|yield|rate|curve|swap|real|bond|coupon))|constant[ _-]maturity|cmt",
         "forward": r"(?:forwards?|fwds?)(?![ _-](?:fill|look))|terminzins\w*",

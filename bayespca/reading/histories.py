@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayespca._utils.checks import format_list
@@ -109,8 +110,8 @@ def _sheet_history(document: Document, sheet: str, hints: Hints) -> YieldTable:
         recorded = replace(recorded, sampling=hints.stated.sampling).filled_from(Convention(sampling=AVERAGES))
         if hints.stated.sampling == UNKNOWN:
             history.notes.append(
-                "these daily series are dated by month, so they are taken for FRED's averages. If they were downloaded "
-                f"as end of period, set {option('averaged', False)}."
+                "these daily series are dated by week or month, so they are taken for FRED's averages. If they were "
+                f"downloaded as end of period, set {option('averaged', False)}."
             )
     return replace(
         history,
@@ -125,8 +126,11 @@ def _sheet_history(document: Document, sheet: str, hints: Hints) -> YieldTable:
 
 def _is_aggregated_by_fred(history: YieldTable) -> bool:
     """FRED keeps a daily series' code when it lowers the frequency, by default by averaging."""
-    first_days = history.dates.nunique() > 2 and bool((history.dates.day == 1).all())
-    return first_days and all(map(_FRED_DAILY.fullmatch, history.maturity_by_label))
+    dates = history.dates.unique()
+    is_periodic = len(dates) > 2 and bool(
+        (dates.day == 1).all() or set(np.diff(dates.sort_values()).astype("m8[D]").astype(int)) in ({7}, {14})
+    )
+    return is_periodic and all(map(_FRED_DAILY.fullmatch, history.maturity_by_label))
 
 
 def _recorded(attrs: dict[Any, Any]) -> Convention:

@@ -5,10 +5,11 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from numbers import Real
 
+from bayespca._utils.checks import format_list
 from bayespca._utils.spelling import option
 from bayespca.reading.words import DAY_WORDS, LETTER, MATURITY_NAME, MONTH_WORDS, WEEK_WORDS, YEAR_WORDS, with_digits
 
-PER_YEAR = {"years": 1.0, "months": 12.0}
+PER_YEAR = {"years": 1, "quarters": 4, "months": 12, "weeks": 52, "business_days": 252, "days": 365}
 MAX_YEARS = 200
 
 # A point after a letter separates, as in "Yield.2Y".
@@ -56,6 +57,10 @@ _CODES: dict[re.Pattern[str], Callable[[re.Match[str]], float]] = {
     ),
     # Bank of Canada, in hundredths of a year
     re.compile(r"^zc(\d{3,4})yr$"): lambda m: int(m[1]) / 100,
+    # Reuters' tickers for weeks, in which S is for one
+    re.compile(r"^[a-z]+?([s\d])w[a-z]{0,3}=r?$"): lambda m: (1 if m[1] == "s" else int(m[1])) / 52,
+    # R's names, in which an underscore stands for the decimal point
+    re.compile(r"^x(\d\d?)_(\d\d?)y$"): lambda m: float(f"{m[1]}.{m[2]}"),
     # Bundesbank
     re.compile(r"(?<![a-z\d])r(\d\d)([5x])x(?![a-z\d])"): lambda m: int(m[1]) + 0.5 * (m[2] == "5"),
 }
@@ -106,6 +111,9 @@ def _years(text: str) -> float | None:
         text = with_digits(text)
     terms = list(_TERM.finditer(text))
     if not terms or _PART_BEFORE.search(text[: terms[0].start()]) or _PART_AFTER.match(text, terms[-1].end()):
+        return None
+    # UK2_5Y could be two and a half years.
+    if terms[0][1] in ("5", "25", "75") and re.search(r"(?<!\d)\d\d?_$", text[: terms[0].start()]):
         return None
     # In series codes, FZCY50D ends in a letter for its frequency, and T10Y3M is a spread.
     if (len(terms) > 1 or not (terms[0][2] or terms[0][3])) and re.search("[a-z]$", text[: terms[0].start()]):
@@ -175,7 +183,8 @@ def bare_maturities(labels: Sequence[object], context: Sequence[str], unit: str 
     `context` is the text around them, nearest first. It settles the unit where it is no more than a caption such as
     "years:" or "Maturity (months)"; a title such as "50 years of yields" does not.
     """
-    numbers = [parse_bare(label) for label in labels]
+    # Only days run to five figures.
+    numbers = [float(str(label)) if str(label).isdecimal() else parse_bare(label) for label in labels]
     if unit is None and (match := next(filter(None, (_CAPTION.search(clean(text)) for text in context)), None)):
         unit = "months" if re.fullmatch(MONTH_WORDS, match[1] or match[2]) else "years"
     present = [number for number in numbers if number]
@@ -186,8 +195,8 @@ def bare_maturities(labels: Sequence[object], context: Sequence[str], unit: str 
         unit = "years"
     if unit is None:
         raise ValueError(
-            f"the maturities {min(present):g} to {max(present):g} could be years or months. "
-            f"Set {option('maturity_unit')} to 'years' or 'months'."
+            f"the maturities {min(present):g} to {max(present):g} could be days, years or months. "
+            f"Set {option('maturity_unit')} to one of {format_list(PER_YEAR)}."
         )
     if max(present) / PER_YEAR[unit] > MAX_YEARS:
         raise ValueError(f"a maturity of {max(present):g} {unit} is not credible. Check {option('maturity_unit')}.")

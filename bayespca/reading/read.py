@@ -53,7 +53,7 @@ def read_curves(
         CSV, text, Excel, Parquet or zip files, folders of them, or tables; wide or long.
     units : {"percent", "decimal", "basis_points"}, optional
         The unit of the yields.
-    maturity_unit : {"years", "months"}, optional
+    maturity_unit : {"years", "quarters", "months", "weeks", "business_days", "days"}, optional
         The unit of maturities that are bare numbers.
     sheet : str, optional
         The sheet's name, where a workbook holds several histories.
@@ -110,7 +110,7 @@ def read_curves(
     for table in tables:
         frame, unit = _yields(table, units)
         frames.append(frame)
-        sources.append(_description(table, frame.index, unit, convention))
+        sources.append(_description(table, frame, unit, convention))
         notes += [f"{table.name}: {note}" for note in table.notes]
         if empty := [label for label, years in table.maturity_by_label.items() if years not in frame.columns]:
             notes.append(f"{table.name}: left out as empty: {format_list(empty)}.")
@@ -197,12 +197,14 @@ def _yields(table: YieldTable, units: str | None) -> tuple[pd.DataFrame, str]:
         return table.laid_out(values), unit
 
 
-def _description(table: YieldTable, dates: pd.DatetimeIndex, units: str, convention: Convention) -> dict[str, Any]:
+def _description(table: YieldTable, yields: pd.DataFrame, units: str, convention: Convention) -> dict[str, Any]:
+    dates = yields.index
     return {
         "name": table.name,
         "sha256": table.sha256,
         "layout": table.layout,
         "units": units,
+        "largest": float(yields.abs().max(axis=None)),
         "rows": len(dates),
         "first": f"{dates.min():%Y-%m-%d}",
         "last": f"{dates.max():%Y-%m-%d}",

@@ -28,6 +28,8 @@ CURVE_KEY = re.compile(r"(?:country|currency|(?:ref.)?area|issuer|curve|scenario
 # A remark above a table may well be about what is not in it.
 _REMARK = re.compile(r"\W*(?:notes?|see|n\.?b)\b")
 
+_PRICES = re.compile(r"(?!.*(?:yield|rate|from|note)).*(?:discount[ _]factors?|(?:zero|coupon|bond)[ _]prices?).*")
+
 # What the user can state, by the option that does it.
 OPTIONS = {"kind": "kind", "basis": "basis", "compounding": "compounding", "sampling": "averaged"}
 # Series that say nothing are taken to be none of these.
@@ -103,6 +105,8 @@ def _boundary(character: str, lookaround: str) -> str:
 
 def one_curve(series: Sequence[Series], setting: Setting, hints: Hints) -> list[Series]:
     """Those of some series with maturities that make one curve, each with what it is."""
+    if prices := next(filter(_PRICES.fullmatch, map(clean, setting.titles)), None):
+        raise ValueError(f"it is titled {prices!r}, so it seems to hold prices and not yields. Convert them first.")
     series = _identified(series, setting)
     if hints.columns:
         # The user has vouched for each of these, but kinds of rate that cannot be mixed still need their word.

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -23,8 +23,10 @@ from bayespca._utils.arrays import Array
 from bayespca._utils.checks import format_list
 from bayespca._utils.spelling import option
 from bayespca.reading import xlsx
-from bayespca.reading.cells import UNCALCULATED, UNDECODED, Percentage
+from bayespca.reading.cells import UNCALCULATED, UNDECODED, Percentage, is_gap
 from bayespca.reading.dates import EPOCH_1900, possible_dates
+from bayespca.reading.labels import clean
+from bayespca.reading.refusals import naming
 
 MAX_BYTES = 256 * 2**20
 MAX_ARCHIVE_MEMBERS = 1_000
@@ -134,6 +136,21 @@ def documents(
         return found, sorted(set(members) - set(tables))
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise ValueError(f"it is a damaged or encrypted zip archive or workbook ({error}).") from error
+
+
+def only_grid(path: Path, is_key: IsKey, sheet: str | None, encoding: str | None) -> Grid:
+    """Of a text file, or of a workbook's named sheet or only one in use."""
+    check_encoding(encoding)
+    with naming(str(path)):
+        found, _ = documents(path.name, read_bytes(path), is_key, encoding)
+        sheets = [item for document in found for item in document.sheets.items()]
+        grids = (load() for name, load in sheets if sheet is None or clean(name) == clean(sheet))
+        used = list(islice((grid for grid in grids if not all(map(is_gap, grid.cells.flat))), 2))
+        if len(used) != 1 and (sheet or len(sheets) > 1):
+            raise ValueError(f"set {option('sheet')} to one of {format_list((repr(name) for name, _ in sheets), 20)}.")
+        if not used:
+            raise ValueError("it is empty.")
+    return used[0]
 
 
 def frame_document(name: str, frame: pd.DataFrame) -> Document:

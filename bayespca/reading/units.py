@@ -109,6 +109,10 @@ def _resolve(table: YieldTable, values: Array) -> tuple[str, str]:
         raise _doubt(f"it speaks of decimals, but holds {largest:g}")
     if stated == {"percent"} and not _credible_in_percent(table, largest):
         raise _doubt(f"it speaks of percent, but the largest yield, {_largest(table, values)}, looks like a decimal")
+    if not stated and values.ndim == 2 and are_prices(values, table.maturities):
+        raise _doubt(
+            "its figures start near par and fall with maturity, like discount factors or prices and unlike yields"
+        )
     if stated:
         return format_list(stated), "stated in the file"
     if 1 <= largest <= 40:
@@ -120,6 +124,16 @@ def _resolve(table: YieldTable, values: Array) -> tuple[str, str]:
         return "percent", "as it was read before"
     meanings = "percent or decimals" if largest < 1 else "percent, basis points or a faulty value"
     raise _doubt(f"no unit is certain, and the largest yield, {_largest(table, values)}, could mean {meanings}")
+
+
+def are_prices(values: Array, maturities: Array) -> bool:
+    """Whether figures (date, maturity) look like those of zero-coupon bonds that pay 1 or 100."""
+    shortest, longest = values[:, np.argmin(maturities)], values[:, np.argmax(maturities)]
+    par = 100 if np.nanmax(values) > 40 else 1
+    if np.isnan(shortest - longest).all() or np.nanmax(values) > 1.5 * par:
+        return False
+    is_near_par = np.nanmin(shortest) > 0.8 * par and np.nanmax(shortest) < 1.05 * par
+    return bool(is_near_par and (par == 100 or np.nanmean(shortest - longest) > 0))
 
 
 def _credible_in_percent(table: YieldTable, largest: float) -> bool:

@@ -22,6 +22,7 @@ from bayespca.reading.units import stated_units
 _METADATA = re.compile(
     r"multipl|decimal|dezimal|scal(?:e|ing)|dimension|precision|\b(?:units?|einheit|id|code|count)\b"
 )
+_PROSE = re.compile(r"(?:(?:foot)?notes?|comments?|remarks?|frequency|release|sources?|last updated|date range):?")
 # A quote's columns, best first. Sites that list bonds among shares call the yield its price.
 _QUOTE_NAMES = [re.compile(name) for name in (r"yield|rendite", r"close|last|schluss|zuletzt", r"price|value|rate")]
 
@@ -110,7 +111,14 @@ def _unused(table: Table, series: list[Series]) -> dict[int, str]:
 
 
 def _header_rows(table: Table) -> dict[int, list[str]]:
-    rows = [row for row in table.header if row not in table.glossary][-30:]
+    rows, is_prose = [], False
+    for row in table.header:
+        # Prose names periods that are no maturity. It may run on over rows without a stub.
+        stub = lb.clean(label_text(table.cells[row, table.date_column]))
+        is_prose = bool(_PROSE.fullmatch(stub)) or (is_prose and not stub and row - 1 in table.header)
+        if row not in table.glossary and (not is_prose or row == table.header[-1]):
+            rows.append(row)
+    rows = rows[-30:]
     return {row: [label_text(cell) for cell in table.cells[row, table.others]] for row in rows}
 
 

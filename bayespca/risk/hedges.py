@@ -46,7 +46,7 @@ class Hedge(Displayed, Sum):
     ratios: pd.DataFrame
     deviation: pd.DataFrame
 
-    __eq__, __hash__ = object.__eq__, object.__hash__
+    __eq__, __hash__, __str__ = object.__eq__, object.__hash__, Displayed.__repr__
 
     def sections(self) -> list[Section]:
         return [

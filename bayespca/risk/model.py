@@ -94,12 +94,13 @@ class RiskModel(Displayed):
         (1000, 8)
         """
         curve, columns = self.panel.base(base).series, self.panel.columns
-        forecast, count = driven(self.forecast.on(curve.to_numpy()), drivers, n)
-        check_memory(count * len(curve), "The scenarios", "Ask for fewer.")
-        yields = forecast.simulate(curve.to_numpy(), count)
+        forecast, numbers = driven(self.forecast.on(curve.to_numpy()), drivers, n)
+        check_memory(len(numbers) * len(curve), "The scenarios", "Ask for fewer.")
+        yields = forecast.simulate(curve.to_numpy(), len(numbers))
         yields += curve.to_numpy()
         attrs = {"units": "percent", "residual": self.residual, "random_seed": self.forecast.seed}
-        return xr.DataArray(yields, columns.coords(), ("scenario", columns.dim), "yield", attrs)
+        coords = columns.coords() | ({} if isinstance(numbers, pd.RangeIndex) else {"scenario": numbers})
+        return xr.DataArray(yields, coords, ("scenario", columns.dim), "yield", attrs)
 
     @shows_progress("Drawing scenarios")
     def scenario_table(
@@ -142,8 +143,8 @@ class RiskModel(Displayed):
         ['base_date', 'seed', 'PC1', 'PC2', 'PC3', '1Y', '30Y']
         """
         start = self.panel.base(base)
-        forecast, count = driven(self.forecast.on(start.yields), drivers, n)
-        return scenario_table(forecast, start, count, maturities, extrapolation)
+        forecast, numbers = driven(self.forecast.on(start.yields), drivers, n)
+        return scenario_table(forecast, start, numbers, maturities, extrapolation)
 
     @shows_progress("Finding stresses")
     def stresses(self, base: BaseLike = None, *, level: float = 0.995, ci_prob: float = CI_PROB) -> xr.Dataset:
@@ -279,7 +280,14 @@ class RiskModel(Displayed):
 
     @shows_progress("Revaluing scenarios")
     def revalue(
-        self, portfolio: Portfolio | Schedule, moves: Moves, base: BaseLike = None, *, n: int = 100_000
+        self,
+        portfolio: Portfolio | Schedule,
+        moves: Moves,
+        base: BaseLike = None,
+        *,
+        n: int = 100_000,
+        kind: str | None = None,
+        **reading: Any,
     ) -> pd.DataFrame:
         """Find the loss under named moves, and how rare each is under the model.
 
@@ -295,12 +303,17 @@ class RiskModel(Displayed):
             Yields in percent by maturity in years, or the date of one of the curves. By default the last in the window.
         n : int, default 100000
             The number of scenarios that the losses are ranked among.
+        kind : {"zero", "par"}, optional
+            What moves, for cash flows on a par curve. By default the continuously compounded zero rates, unless the
+            moves' `attrs` say "par", as those of this model's own results do.
+        **reading
+            For a file: `time_unit`, `ignore`, `decimal`, `sheet` and `encoding`, as for `CashFlows.from_file`.
 
         Returns
         -------
         pandas.DataFrame
             For each move: the `loss`; its `percentile`, from 0 to 1; and its `return_period`, the mean years between
-            losses so large, which is infinite if no scenario has one.
+            losses or gains so large, which is infinite if no scenario has one.
 
         Examples
         --------
@@ -310,9 +323,8 @@ class RiskModel(Displayed):
         [15000.0, 5000.0]
         """
         portfolio, start = as_portfolio(portfolio), self.panel.base(base)
-        return ranked(
-            losses_under(portfolio, start, moves).to_frame("loss"), Revaluation.of(self.forecast, portfolio, start), n
-        )
+        losses = losses_under(portfolio, start, moves, kind, **reading)
+        return ranked(losses.to_frame("loss"), Revaluation.of(self.forecast, portfolio, start), n)
 
     @shows_progress("Replaying history")
     def replay(

@@ -10,15 +10,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayespca._utils.arrays import Array
-from bayespca._utils.checks import check_number, format_list, warn
+from bayespca._utils.arrays import Array, blocks
+from bayespca._utils.checks import check_choice, check_number, format_list, warn
+from bayespca._utils.options import check_known, names_of
+from bayespca.curves.compounding import with_spread
+from bayespca.curves.discount import DiscountCurve
 from bayespca.curves.interpolation import Interpolation
 from bayespca.curves.rules import RULES
 from bayespca.curves.standard import standard_shocks
-from bayespca.panel.base import Base
+from bayespca.panel.base import Base, BaseCurve
 from bayespca.panel.columns import Curve
 from bayespca.reading.frames import numeric
-from bayespca.reading.small_tables import read_moves, split_label
+from bayespca.reading.moves import read_moves, split_label
+from bayespca.reading.small_tables import Reading
+from bayespca.risk.discounting import merged
 from bayespca.risk.portfolios import CashFlows, Portfolio
 from bayespca.risk.standard_formula import standard_losses
 
@@ -27,10 +32,13 @@ MAX_MOVES = 100_000
 type Moves = pd.DataFrame | pd.Series | Mapping[str, Any] | str | os.PathLike[str]
 
 
-def losses_under(portfolio: Portfolio, base: Base, moves: Moves) -> pd.Series:
+def losses_under(portfolio: Portfolio, base: Base, moves: Moves, kind: str | None = None, **reading: Any) -> pd.Series:
     """See `RiskModel.revalue`."""
     # Before any move, so that what the model could not value is refused here too.
     portfolio.on(base)
+    check_choice("kind", kind, (None, "zero", "par"))
+    kind = kind or getattr(moves, "attrs", {}).get("kind")
+    check_known(reading, names_of(Reading) if isinstance(moves, str | os.PathLike) else set())
     if isinstance(moves, pd.DataFrame) and any(
         isinstance(leg, CashFlows) and leg.conventions.regulatory for leg in portfolio.legs
     ):
@@ -41,7 +49,7 @@ def losses_under(portfolio: Portfolio, base: Base, moves: Moves) -> pd.Series:
     if isinstance(moves, str | os.PathLike):
         if not os.path.exists(os.path.expanduser(moves)):
             raise ValueError(f"{moves} is no file, nor one of the standard shocks {format_list(map(repr, RULES))}.")
-        moves = read_moves(moves)
+        moves = read_moves(moves, **reading)
     if isinstance(moves, pd.Series):
         moves = moves.to_frame("move" if moves.name is None else moves.name).T
     if isinstance(moves, Mapping):
@@ -60,7 +68,7 @@ def losses_under(portfolio: Portfolio, base: Base, moves: Moves) -> pd.Series:
     if 0 < (largest := max(np.abs(table.to_numpy(dtype=float)).max() for table in tables)) < 5 and largest != 1:
         warn(f"No move is above {largest:g}. Are they in basis points?")
     return pd.Series(
-        np.concatenate([_losses(portfolio, base, own) for own in by_curve]),
+        np.concatenate([_losses(portfolio, base, own, kind) for own in by_curve]),
         pd.Index(names, name="move", tupleize_cols=False),
     )
 
@@ -122,13 +130,33 @@ def _by_curve(table: pd.DataFrame, base: Base) -> dict[Curve, pd.DataFrame]:
     return {curve: pd.DataFrame(columns).sort_index(axis=1) for curve, columns in found.items()}
 
 
-def _losses(portfolio: Portfolio, base: Base, moves: dict[Curve, pd.DataFrame]) -> Array:
-    """A move is linear between its maturities and flat beyond them. A curve without one stays as it is."""
+def _losses(portfolio: Portfolio, base: Base, moves: dict[Curve, pd.DataFrame], kind: str | None) -> Array:
+    """A curve without a move stays as it is."""
     losses = np.zeros(len(next(iter(moves.values()))))
     for leg in portfolio.legs:
-        if (curve := base.columns.curve(leg.curve)) in moves:
-            given = moves[curve].columns.to_numpy(dtype=float)
-            maturities = np.union1d(curve.maturities, given)
-            spread_out = moves[curve].to_numpy() @ Interpolation("linear", "flat").weights(given, maturities)
-            losses += leg.holding(replace(curve, maturities=maturities), base.of(curve)).loss(spread_out)
+        if (curve := base.columns.curve(leg.curve)) not in moves:
+            continue
+        if isinstance(leg, CashFlows) and base.of(curve).type.kind == "par" and kind != "par":
+            losses += _losses_on_zero_rates(leg, base.of(curve), moves[curve])
+        else:
+            maturities = np.union1d(curve.maturities, moves[curve].columns.to_numpy(dtype=float))
+            holding = leg.holding(replace(curve, maturities=maturities), base.of(curve))
+            losses += holding.loss(_at(moves[curve], maturities))
     return losses
+
+
+def _at(moves: pd.DataFrame, times: Array) -> Array:
+    """A move is linear between its maturities and flat beyond them."""
+    return moves.to_numpy() @ Interpolation("linear", "flat").weights(moves.columns.to_numpy(dtype=float), times)
+
+
+def _losses_on_zero_rates(leg: CashFlows, base: BaseCurve, moves: pd.DataFrame) -> Array:
+    times, amounts, _ = merged(*leg.schedule)
+    curve = DiscountCurve(base.whole, base.type, leg.conventions, times)
+
+    def values(some: pd.DataFrame) -> Array:
+        factors = curve.shifted_factors(lambda years: _at(some, years) / 100)
+        return with_spread(factors, times, leg.spread / 100, curve.compounding) @ amounts
+
+    moved = np.concatenate([values(moves.iloc[block]) for block in blocks(len(moves), len(times))])
+    return values(0 * moves.iloc[:1]) - moved

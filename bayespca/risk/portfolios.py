@@ -6,8 +6,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -15,6 +14,7 @@ import pandas as pd
 from bayespca._utils.arrays import Array
 from bayespca._utils.checks import check_number, format_count, format_list
 from bayespca._utils.findings import Finding, Severity
+from bayespca._utils.options import check_known, names_of
 from bayespca._utils.spelling import option
 from bayespca.curves.discount import Conventions, check_discounts
 from bayespca.curves.extrapolation import Extrapolation, Regulatory
@@ -22,15 +22,14 @@ from bayespca.curves.interpolation import Interpolation
 from bayespca.panel.base import Base, BaseCurve
 from bayespca.panel.columns import Curve, about_curve
 from bayespca.panel.horizon import MONTH_SLACK_DAYS
-from bayespca.reading.schedules import as_valuation_date, read_schedule, years_from
+from bayespca.reading.schedules import MAX_CASH_FLOWS, read_schedule
+from bayespca.reading.terms import as_date, years_from
 from bayespca.risk.books import Book, Holding, Linear
 from bayespca.risk.discounting import discounted
 
-MAX_CASH_FLOWS = 50_000
-
-
 _MAX_SPREAD, _MAX_YEARS = 25, 1_000
 _MAX_DAYS_FROM_BASE = 31
+_MAX_LISTED = 12
 
 type Schedule = Mapping[Any, float] | pd.Series | tuple[tuple[float, float], ...]
 
@@ -73,7 +72,7 @@ def _is_date(when: object) -> bool:
 
 
 def _scaled[Kind](leg: Kind, schedule: str, factor: float) -> Kind:
-    """A copy, since a portfolio may be scaled to nothing but not made so."""
+    """A copy. Empty portfolios are refused, but multiplying by zero is allowed."""
     scaled = copy.copy(leg)
     object.__setattr__(scaled, schedule, tuple((years, factor * amount) for years, amount in getattr(leg, schedule)))
     return scaled
@@ -117,7 +116,9 @@ class Portfolio:
     __rmul__ = __mul__
 
     def __truediv__(self, divisor: float) -> "Portfolio":
-        return self * (1 / check_number("A portfolio's divisor", divisor))
+        if check_number("A portfolio's divisor", divisor) == 0:
+            raise ValueError("A portfolio cannot be divided by zero.")
+        return self * (1 / divisor)
 
     def __neg__(self) -> "Portfolio":
         return self * -1
@@ -130,16 +131,24 @@ class Portfolio:
                 holdings.append((curve, leg.holding(curve, base.of(curve))))
         return Book(tuple(holdings))
 
+    def contents(self) -> list[str]:
+        """A sentence on each part, with the file that it was read from."""
+        more = [f"There are {len(self.legs):,} parts in all."] if len(self.legs) > _MAX_LISTED else []
+        return [*(leg.summary() for leg in self.legs[:_MAX_LISTED]), *more]
+
     def notes(self, base: Base) -> list[str]:
         lines = (line for leg in self.legs for line in leg.describe(base.of(base.columns.curve(leg.curve))))
         allowance = ["The loss allows for the error of a hedge that was fitted to the same history."]
-        return [*dict.fromkeys(lines), *(allowance if self.allowances else ())]
+        return [*self.contents(), *dict.fromkeys(lines), *(allowance if self.allowances else ())]
 
 
 class Leg(Portfolio):
     """A portfolio on one curve."""
 
     curve: str | None
+    source: str | None
+    # What one of its entries is called, and several.
+    nouns: ClassVar[tuple[str, str]]
 
     @property
     def legs(self) -> tuple["Leg", ...]:
@@ -149,6 +158,12 @@ class Leg(Portfolio):
     def schedule(self) -> Array:
         """The times, and the amounts or sensitivities."""
         raise NotImplementedError
+
+    def summary(self) -> str:
+        times, amounts = self.schedule
+        span = " to ".join(dict.fromkeys(f"{years:.4g}" for years in (times.min(), times.max())))
+        text = f"{self} at {span} years, {amounts.sum():z,.2f} in all."
+        return f"{text} From {self.source}" if self.source else text
 
     def describe(self, base: BaseCurve) -> list[str]:
         """With the conventions that this base leads to."""
@@ -160,9 +175,17 @@ class Leg(Portfolio):
     def holding(self, curve: Curve, base: BaseCurve) -> Holding:
         raise NotImplementedError
 
+    def __str__(self) -> str:
+        return _counted([self])
+
     @property
     def _where(self) -> str:
         return "" if self.curve is None else f" on the {self.curve} curve"
+
+
+def _counted(legs: list[Leg]) -> str:
+    """Of one kind, and on one curve."""
+    return format_count(sum(leg.schedule.shape[1] for leg in legs), *legs[0].nouns) + legs[0]._where
 
 
 @dataclass(frozen=True)
@@ -181,7 +204,8 @@ class Sum(Portfolio):
         return self.parts
 
     def __str__(self) -> str:
-        return " and ".join(map(str, self.parts))
+        kinds = dict.fromkeys((type(leg), leg.curve) for leg in self.parts)
+        return " and ".join(_counted([leg for leg in self.parts if (type(leg), leg.curve) == key]) for key in kinds)
 
 
 @dataclass(frozen=True)
@@ -209,6 +233,8 @@ class CashFlows(Leg):
         The curve that discounts them, in a model of several.
     valuation_date : str or datetime.date, optional
         The date from which dated amounts are counted.
+    source : str, optional
+        Where they came from, for results to state. `from_file` says which columns it used.
 
     Examples
     --------
@@ -225,13 +251,16 @@ class CashFlows(Leg):
     spread: float = 0
     curve: str | None = None
     valuation_date: dt.date | str | None = None
+    source: str | None = field(default=None, compare=False, repr=False)
     conventions: Conventions = field(init=False, repr=False)
+
+    nouns = ("cash flow", "cash flows")
 
     def __post_init__(self) -> None:
         check_number("spread, in percent,", self.spread, above=-_MAX_SPREAD, below=_MAX_SPREAD)
         object.__setattr__(self, "conventions", Conventions(self.compounding, self.interpolation, self.extrapolation))
         if self.valuation_date is not None:
-            object.__setattr__(self, "valuation_date", as_valuation_date(self.valuation_date))
+            object.__setattr__(self, "valuation_date", as_date(self.valuation_date))
         object.__setattr__(self, "amounts", _pairs("cash flows", self.amounts, self.valuation_date))
 
     @classmethod
@@ -240,24 +269,38 @@ class CashFlows(Leg):
         path: str | os.PathLike[str],
         *,
         amounts: str | Sequence[str] | None = None,
-        valuation_date: dt.date | str | None = None,
+        times: str | None = None,
+        time_unit: str | None = None,
+        ignore: str | Sequence[str] = (),
+        decimal: str | None = None,
+        sheet: str | None = None,
         encoding: str | None = None,
         **options: Any,
     ) -> "CashFlows":
-        """Read cash flows from a CSV file, or a workbook with one sheet.
+        """Read cash flows from a CSV file or a workbook.
+
+        A column or a row that could change their meaning is refused, and the message names the option that settles it.
 
         Parameters
         ----------
         path : str or pathlib.Path
-            It has one column of years, dates or calendar years, and one or more of amounts.
+            It has a column of terms, dates or calendar years, and one or more of amounts.
         amounts : str or list of str, optional
             The column of amounts, or those to add up, where there are several.
-        valuation_date : str or datetime.date, optional
-            Needed for dates and calendar years.
+        times : str, optional
+            The column of times, where its heading does not show it or there are several.
+        time_unit : {"years", "quarters", "months", "weeks", "business_days", "days"}, optional
+            Of times that are bare numbers. A year has 252 business days, or 365 days.
+        ignore : list of str, optional
+            Columns that make no difference.
+        decimal : {".", ","}, optional
+            The decimal mark, where "1,200" could be read either way.
+        sheet : str, optional
+            Of a workbook with several.
         encoding : str, optional
             Of a text file that is not UTF-8.
         **options
-            Any others of `CashFlows`.
+            Any others of `CashFlows`. Dates and calendar years need `valuation_date`.
 
         Returns
         -------
@@ -273,21 +316,26 @@ class CashFlows(Leg):
         ((0.5, -100.0),)
         """
         pairs: Any = read_schedule(
-            Path(path).expanduser(), encoding=encoding, amounts=amounts, valuation_date=valuation_date
+            path,
+            amounts=amounts,
+            valuation_date=options.get("valuation_date"),
+            times=times,
+            time_unit=time_unit,
+            ignore=ignore,
+            decimal=decimal,
+            sheet=sheet,
+            encoding=encoding,
         )
-        return cls(pairs, valuation_date=valuation_date, **options)
+        return cls(pairs, **{"source": pairs.source} | options)
 
     @property
     def schedule(self) -> Array:
         return np.array(self.amounts).T
 
-    def __str__(self) -> str:
-        return f"{format_count(len(self.amounts), 'cash flow', 'cash flows')}{self._where}"
-
     def describe(self, base: BaseCurve) -> list[str]:
         spread = f", plus a spread of {self.spread:g}%" if self.spread else ""
         start = f", timed from {self.valuation_date}" if self.valuation_date else ""
-        lines = [f"{self}{start}: {self.conventions.describe(base.type)}{spread}."]
+        lines = [f"Cash flows{self._where}{start}: {self.conventions.describe(base.type)}{spread}."]
         if self._days_from(base) > MONTH_SLACK_DAYS:
             text = (
                 f"The cash flows' valuation date is {self.valuation_date}, but the base curve is of "
@@ -333,6 +381,8 @@ class KeyRates(Leg):
         As for `CashFlows`.
     curve : str, optional
         The curve that they are measured on, in a model of several.
+    source : str, optional
+        Where they came from, for results to state.
 
     Examples
     --------
@@ -345,7 +395,10 @@ class KeyRates(Leg):
     interpolation: str = "linear"
     extrapolation: str | None = None
     curve: str | None = None
+    source: str | None = field(default=None, compare=False, repr=False)
     rates: Interpolation = field(init=False, repr=False)
+
+    nouns = ("key-rate sensitivity", "key-rate sensitivities")
 
     def __post_init__(self) -> None:
         if isinstance(self.extrapolation, Regulatory):
@@ -357,11 +410,8 @@ class KeyRates(Leg):
     def schedule(self) -> Array:
         return np.array(self.sensitivities).T
 
-    def __str__(self) -> str:
-        return f"{format_count(len(self.sensitivities), 'key-rate sensitivity', 'key-rate sensitivities')}{self._where}"
-
     def describe(self, base: BaseCurve) -> list[str]:
-        return [f"{self}: {self.rates}."]
+        return [f"Key rates{self._where}: {self.rates}."]
 
     def scaled(self, factor: float) -> "KeyRates":
         return _scaled(self, "sensitivities", factor)
@@ -375,6 +425,7 @@ class KeyRates(Leg):
 
 def as_portfolio(portfolio: Portfolio | Schedule, **conventions: Any) -> Portfolio:
     """A portfolio as it is, or cash flows from a Series or dictionary with the conventions given."""
+    check_known(conventions, names_of(CashFlows) - {"amounts", "conventions"})
     if not isinstance(portfolio, Portfolio):
         return CashFlows(portfolio, **conventions)
     if conventions:

@@ -12,10 +12,11 @@ from bayespca.risk.tail import Revaluation
 
 
 def ranks(losses: Array, simulated: Array, panel: Panel) -> dict[str, Array]:
-    """Each one's percentile, and the years between losses so large: infinite if no scenario has one."""
-    beyond = 1 - np.searchsorted(np.sort(simulated), losses) / len(simulated)
+    """Each one's percentile, and the years between losses or gains so large: infinite if no scenario has one."""
+    below = np.searchsorted(np.sort(simulated), losses) / len(simulated)
+    chances = np.where(losses < 0, below, 1 - below)
     with np.errstate(divide="ignore"):
-        return {"percentile": 1 - beyond, "return_period": horizon_years(str(panel.horizon)) / beyond}
+        return {"percentile": below, "return_period": horizon_years(str(panel.horizon)) / chances}
 
 
 def ranked(table: pd.DataFrame, valuer: Revaluation, count: int) -> pd.DataFrame:

@@ -19,22 +19,23 @@ from bayespca.panel.columns import Curve, about_curve, as_years, named
 from bayespca.panel.histories import for_each
 from bayespca.reading.frames import numeric
 from bayespca.reading.labels import format_maturity
-from bayespca.reading.small_tables import read_drivers
+from bayespca.reading.moves import read_drivers
 
 DEFAULT_COUNT = 100_000
 
 type Drivers = pd.DataFrame | Array | str | os.PathLike[str]
 
 
-def driven(forecast: Forecast, drivers: Drivers | None, count: int | None) -> tuple[Forecast, int]:
-    """The forecast with the user's drivers, and the number of scenarios."""
+def driven(forecast: Forecast, drivers: Drivers | None, count: int | None) -> tuple[Forecast, pd.Index]:
+    """The forecast with the user's drivers, and the scenarios' numbers: the drivers' own, if they have some."""
     if drivers is None:
-        return forecast, check_integer("n", DEFAULT_COUNT if count is None else count, 1, MAX_SCENARIOS)
+        return forecast, _numbered(check_integer("n", DEFAULT_COUNT if count is None else count, 1, MAX_SCENARIOS))
     if isinstance(drivers, str | os.PathLike):
         drivers = read_drivers(drivers)
     if np.asarray(drivers).ndim not in (1, 2):
         raise ValueError("drivers must be a table, with a row for each scenario and a column for each component.")
-    table, k = numeric(pd.DataFrame(drivers)), forecast.covariances.k
+    table, k = pd.DataFrame(drivers), forecast.covariances.k
+    table = numeric(table.set_index("scenario") if "scenario" in table else table)
     names = [str(name).upper().replace(" ", "") for name in table.columns]
     if any(name.startswith("PC") for name in names):
         if set(names) != set(component_names(len(names))):
@@ -52,20 +53,20 @@ def driven(forecast: Forecast, drivers: Drivers | None, count: int | None) -> tu
         or np.abs(values.T @ values / len(values) - np.eye(values.shape[1])).max() > 1.5 * limit
     ):
         warn("The drivers are not independent standard Normals, so these scenarios do not have the model's law.")
-    return replace(forecast, drivers=values), check_integer("The number of drivers", len(values), 1, MAX_SCENARIOS)
+    check_integer("The number of drivers", len(values), 1, MAX_SCENARIOS)
+    return replace(forecast, drivers=values), table.index if table.index.name == "scenario" else _numbered(len(values))
+
+
+def _numbered(count: int) -> pd.Index:
+    return pd.RangeIndex(1, count + 1, name="scenario")
 
 
 def scenario_table(
-    forecast: Forecast, base: Base, count: int, maturities: Any, extrapolation: Extrapolation
+    forecast: Forecast, base: Base, numbers: pd.Index, maturities: Any, extrapolation: Extrapolation
 ) -> pd.DataFrame:
     """See `RiskModel.scenario_table`."""
-    curves, conventions, labels, parts, kinds = (
-        base.columns.curves,
-        Conventions(extrapolation=extrapolation),
-        [],
-        [],
-        [],
-    )
+    curves, conventions = base.columns.curves, Conventions(extrapolation=extrapolation)
+    labels, parts, kinds = [], [], []
     for curve, wanted in zip(
         curves, for_each("maturities", maturities, [curve.name for curve in curves]).values(), strict=True
     ):
@@ -80,7 +81,7 @@ def scenario_table(
             else own.type
         )
         kinds.append(str(kind) if name is None else f"{name}: {kind}")
-    k = forecast.covariances.k
+    k, count = forecast.covariances.k, len(numbers)
     check_memory(count * (k + len(labels)), "The scenarios", "Ask for fewer, or for fewer maturities.")
     values = np.empty((count, k + len(labels)))
 
@@ -91,9 +92,7 @@ def scenario_table(
         )
 
     forecast.each_batch(count, keep)
-    table = pd.DataFrame(
-        values, pd.RangeIndex(1, count + 1, name="scenario"), [*component_names(k), *labels], copy=False
-    )
+    table = pd.DataFrame(values, numbers, [*component_names(k), *labels], copy=False)
     table.insert(0, "seed", forecast.seed)
     table.insert(0, "base_date", pd.NaT if base.date is None else base.date)
     table.attrs = {"yields": "; ".join(kinds), "units": "percent"}

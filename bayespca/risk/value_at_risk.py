@@ -98,7 +98,7 @@ def value_at_risk(tail: Tail, base: Base, ci_prob: float, notes: Sequence[str]) 
         valuer.book.value,
         pd.DataFrame(table, pd.Index(MEASURES, name="measure"), COLUMNS),
         pd.DataFrame(contributions).rename_axis("source"),
-        pd.DataFrame({"base": base.series, "stressed": base.series + move, "move_bp": 100 * move}),
+        base.labelled(pd.DataFrame({"base": base.series, "stressed": base.series + move, "move_bp": 100 * move})),
         by_curve(tail, ci_prob) if base.columns.is_joint else None,
         tuple(notes),
     )

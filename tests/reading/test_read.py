@@ -289,7 +289,7 @@ def test_portfolio_files(tmp_path, content):
     [
         ('years,amount\n1,"1,200"\n2,300\n', "thousands or have decimals"),
         ("years,amount\n1,\n2,300\n", "row 2 lacks"),
-        ("months,amount\n1,200\n2,300\n", "one column of years"),
+        ("period,amount\n1,200\n2,300\n", "Set time_unit"),
     ],
 )
 def test_faulty_portfolio_files(tmp_path, content, message):

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bayespca.reading.schedules import read_schedule, years_from
+from bayespca.reading.schedules import read_schedule
+from bayespca.reading.terms import years_from
 
 TWO_FLOWS = "Year,Premium cash flow,Claims,Yearly costs\n1,100,-900,-5\n2,100,-800,-5\n"
 

@@ -61,7 +61,7 @@ def test_value_at_risk_revalues_each_scenario_afresh(risk, method, spread):
 def test_exposures_are_the_slopes_of_the_loss(risk, method):
     book = bp.CashFlows(ANNUITY, extrapolation=method)
     bumps = pd.DataFrame(5 * np.eye(8), columns=risk.panel.maturities)
-    up, down = (risk.revalue(book, sign * bumps, n=10)["loss"] for sign in (1, -1))
+    up, down = (risk.revalue(book, sign * bumps, n=10, kind="par")["loss"] for sign in (1, -1))
     np.testing.assert_allclose(book.on(risk.panel.base()).exposure(8), (up - down) / 0.1, rtol=2e-3, atol=1e-3)
 
 
@@ -92,6 +92,7 @@ def test_par_yields_too_steep_for_any_zero_rate_leave_later_payments_worthless(r
     base = pd.Series({0.25: 5.0, 10: 5.0, 20: 5.0, 30: 5.0})
     base.attrs = {"kind": "par"}
     rises = pd.DataFrame({20: 0.0, 30: np.linspace(200, 400, 81)})
+    rises.attrs = {"kind": "par"}
     values = risk.value_at_risk({30: 1}, base, n=4_000).present_value - risk.revalue({30: 1}, rises, base, n=10)["loss"]
     assert (
         values.is_monotonic_decreasing
@@ -144,7 +145,7 @@ def test_a_hedge_is_a_portfolio_of_zero_coupon_bonds(risk, base):
 def test_a_move_is_ranked_under_the_model(risk, example_fit):
     sds = 100 * np.sqrt(example_fit.covariance("observed", maturities=[10]).values.ravel())
     found = risk.revalue(bp.KeyRates({10: -1}), {"small": 100, "large": 250, "gain": -100, "huge": 900}, n=1_000_000)
-    beyond = stats.norm.sf(found["loss"].to_numpy()[:3, None] / sds).mean(axis=1)
+    beyond = stats.norm.sf(found["loss"].abs().to_numpy()[:3, None] / sds).mean(axis=1)
     np.testing.assert_allclose(found["return_period"][:3], 1 / beyond, rtol=0.03)
     assert found.loc["huge"].tolist() == [900, 1, np.inf]
     loss = risk.value_at_risk(bp.CashFlows(ANNUITY, extrapolation="flat_forward"))
@@ -265,3 +266,28 @@ def test_own_drivers_keep_the_law_and_set_the_scores(risk, tmp_path):
         risk.scenarios(drivers=stats.norm.cdf(drivers))
     with pytest.raises(ValueError, match="from 1 to 3 columns"):
         risk.scenarios(drivers=np.ones((10, 4)))
+
+
+@pytest.mark.parametrize("method", ["flat", METHODS[3]], ids=str)
+def test_named_moves_are_of_zero_rates_on_a_par_curve(risk, method):
+    book, moves = bp.CashFlows(ANNUITY, interpolation="linear", extrapolation=method), {"flattener": {2: 100, 10: -100}}
+    on_zero_rates = risk.revalue(book, moves, bp.to_zero(risk.panel.latest), n=10)["loss"].item()
+    assert risk.revalue(book, moves, n=10)["loss"].item() == pytest.approx(on_zero_rates, rel=1e-6)
+    assert risk.revalue(book, moves, n=10, kind="par")["loss"].item() != pytest.approx(on_zero_rates, rel=0.02)
+
+
+@pytest.mark.parametrize("compounding", ["annual", "semiannual"])
+def test_par_yields_that_no_market_could_have_are_refused(compounding):
+    with pytest.raises(ValueError, match="No zero rate at 30 years"):
+        bp.to_zero(pd.Series({1: 1.0, 10: 9.0, 30: 14.0}), kind="par", compounding=compounding)
+
+
+def test_slips_get_plain_results_and_messages(risk):
+    book = bp.CashFlows({7: -100})
+    assert str(book + risk.hedge(book)) == "4 cash flows" and "notionals" in str(risk.hedge(book))
+    for slip, message in (
+        (lambda: book / 0, "by zero"),
+        (lambda: risk.value_at_risk(book, loss=1), "Unknown option loss"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            slip()
