@@ -11,6 +11,7 @@ NAMES = (
     "family",
     "reading",
     "revaluation",
+    "books",
     "job",
     "scale",
     "coverage",

@@ -109,6 +109,18 @@ class Covariances:
                 matrices[block] += (part.shapes[:, columns] @ part.shapes[:, columns].mT)[part.which]
         return matrices
 
+    def mean(self) -> Array:
+        """The mean of the matrices."""
+        noise = np.sqrt((self.noise**2).mean(axis=0))
+        roots = [
+            np.hstack(list(self.loadings)) / np.sqrt(len(self)),
+            noise * (np.eye(self.size) if self.rest is None else self.rest),
+        ]
+        if self.shapes is not None and self.which is not None:
+            shares = np.bincount(self.which, minlength=len(self.shapes)) / len(self)
+            roots.append(np.hstack(list(self.shapes * np.sqrt(shares)[:, None, None])))
+        return sum((root @ root.T for root in roots), np.zeros((self.size, self.size)))
+
     def times(self, vectors: Array) -> Array:
         """C v for each draw, with vectors (N, q) or (draw, N, q)."""
         result = self.loadings @ (self.loadings.mT @ vectors)

@@ -11,7 +11,7 @@ from bayespca._utils.checks import check_choice
 from bayespca.curves.bootstrap import WORTHLESS, Bootstrap
 from bayespca.curves.compounding import PAYMENTS_PER_YEAR, from_continuous, to_continuous
 from bayespca.curves.extrapolation import Discounter, Extrapolation, LogLinear, Regulatory
-from bayespca.curves.interpolation import Interpolation
+from bayespca.curves.interpolation import EXTRAPOLATIONS, Interpolation
 from bayespca.curves.types import CurveType
 
 
@@ -27,7 +27,7 @@ class Conventions:
         check_choice("compounding", self.compounding, (None, *PAYMENTS_PER_YEAR))
         if not isinstance(self.extrapolation, Regulatory):
             name = "extrapolation, unless bp.SmithWilson or bp.ForwardConvergence,"
-            check_choice(name, self.extrapolation, (None, "flat", "flat_forward"))
+            check_choice(name, self.extrapolation, EXTRAPOLATIONS)
         Interpolation(self.interpolation or "linear")
 
     @property
@@ -44,7 +44,7 @@ class Conventions:
     @property
     def carrying(self) -> Interpolation:
         """For a move: it is carried beyond the maturities that have one."""
-        return replace(self.between, extrapolation=self.between.extrapolation or "flat")
+        return self.between if self.between.reaches_beyond else replace(self.between, extrapolation="flat")
 
     def compounding_of(self, curve: CurveType) -> str:
         if self.compounding or curve.compounding != "unknown":

@@ -8,6 +8,8 @@ from bayespca._utils.arrays import Array
 from bayespca._utils.checks import check_choice, format_list
 from bayespca.reading.labels import snap_to_month
 
+EXTRAPOLATIONS = (None, "short_end", "flat", "flat_forward")
+
 
 @dataclass(frozen=True)
 class Interpolation:
@@ -18,19 +20,23 @@ class Interpolation:
 
     def __post_init__(self) -> None:
         check_choice("interpolation", self.method, ("linear", "flat_forward"))
-        check_choice("extrapolation", self.extrapolation, (None, "flat", "flat_forward"))
+        check_choice("extrapolation", self.extrapolation, EXTRAPOLATIONS)
+
+    @property
+    def reaches_beyond(self) -> bool:
+        """The last maturity. "short_end" only holds the first rate flat."""
+        return self.extrapolation in ("flat", "flat_forward")
 
     def check(
         self, maturities: Array, times: Array, what: str = "the modelled maturities", who: str = "The portfolio"
     ) -> None:
         times = _snapped(times)
-        outside = ((times > 0) & (times < maturities[0])) | (times > maturities[-1])
-        if self.extrapolation is None and outside.any():
+        outside = (times > maturities[-1]) | ((times > 0) & (times < maturities[0]) & (self.extrapolation is None))
+        if not self.reaches_beyond and outside.any():
             raise ValueError(
                 f"{who} reaches beyond {what}, {maturities[0]:.4g} to {maturities[-1]:.4g} years: "
                 f"{format_list(times[outside].tolist(), 5)}. Use a longer curve, or set extrapolation, such as 'flat' "
-                "or "
-                "'flat_forward'."
+                "or 'flat_forward'."
             )
 
     def weights(self, maturities: Array, times: Array) -> Array:

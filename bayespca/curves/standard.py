@@ -69,13 +69,14 @@ class Shocked:
         shocked = self._shocked(today, times)
         if method and (beyond := times > method.first_smoothing_point).any():
             shocked[:, beyond] = self._extrapolated(method, conventions, times[beyond])
-        return np.vstack([today, shocked if self.nominal else np.maximum(shocked, self.rules.floor(times))])
+        return np.vstack([today, shocked if self.nominal else np.maximum(shocked, self.rules.floor(today, times))])
 
     def _shocked(self, rates: Array, times: Array) -> Array:
         if self.nominal is None:
-            return self.rules.shocked(rates, times)
+            return self.rules.shocked(rates, times, self.type.currency)
         theirs = _annual_rates(*self.nominal, Conventions(extrapolation="flat"), times)
-        return rates + np.maximum(self.rules.shocked(theirs, times), self.rules.floor(times)) - theirs
+        shocked = self.rules.shocked(theirs, times, self.nominal[1].currency)
+        return rates + np.maximum(shocked, self.rules.floor(theirs, times)) - theirs
 
     def _convergence(self, longest: float, must_find: bool) -> ForwardConvergence | None:
         """The extrapolation that the rules use. None if the curve is a market's, and so is liquid throughout."""
@@ -119,22 +120,28 @@ def shocked_yields(
     return 100 * from_continuous(rates, compounding)
 
 
-def standard_shocks(base: pd.Series, rules: str = "solvency_ii") -> pd.DataFrame:
-    """Work out the up and down shocks of Solvency II's standard formula on a curve.
+def standard_shocks(
+    base: pd.Series, rules: str = "solvency_ii", *, currency: str | None = None, floor: str | None = None
+) -> pd.DataFrame:
+    """Work out a regulator's shocks on a curve: Solvency II's two, or Basel's six.
 
     Parameters
     ----------
     base : pandas.Series
-        Yields in percent by maturity in years. They are annually compounded zero rates, unless `attrs` give another
-        kind or compounding, as those of a row of `read_curves` do.
-    rules : {"solvency_ii", "solvency_ii_2027", "solvency_uk"}, default "solvency_ii"
-        The EU's until 29 January 2027, the EU's from the 30th, or the UK's. The last two were not read in the original.
+        Yields in percent by maturity in years. They are zero rates, compounded annually for Solvency II and
+        continuously for Basel, unless `attrs` say otherwise, as those of a row of `read_curves` do.
+    rules : {"solvency_ii", "solvency_ii_2027", "solvency_uk", "basel_2016", "basel_2026"}, default "solvency_ii"
+        The EU's until 29 January 2027 or from the 30th, the UK's, or Basel's. Only the first were read in the original.
         Under the second, a regulator's Smith-Wilson curve has its liquid part shocked, and is extrapolated again.
+    currency : str, optional
+        Such as "GBP", which sets the sizes of Basel's shocks. By default the base's own.
+    floor : {"eu"}, optional
+        For Basel's shocks: the EU's floor, from -1.5% at once to zero at 50 years.
 
     Returns
     -------
     pandas.DataFrame
-        The `up` and `down` moves by maturity, in basis points of the base's own kind of yield.
+        Each named move by maturity, in basis points of the base's own kind of yield.
 
     Examples
     --------
@@ -145,10 +152,11 @@ def standard_shocks(base: pd.Series, rules: str = "solvency_ii") -> pd.DataFrame
     """
     check_choice("rules", rules, RULES)
     yields, curve = one_curve(base, "base"), CurveType.of(base)
+    chosen, curve = RULES[rules].with_floor(floor), replace(curve, currency=currency or curve.currency)
     if yields.abs().max() < 0.1 and yields.any():
         warn(f"The base curve peaks at {yields.abs().max():.3g}. Is it in percent?")
-    conventions = Conventions("annual" if curve.compounding == "unknown" and curve.kind != "par" else None)
-    moves = 100 * (shocked_yields(yields, curve, conventions, RULES[rules]) - yields.to_numpy())
-    table = pd.DataFrame(moves, pd.Index(RULES[rules].scenarios, name="move"), yields.index)
+    conventions = Conventions(chosen.compounding if curve.compounding == "unknown" and curve.kind != "par" else None)
+    moves = 100 * (shocked_yields(yields, curve, conventions, chosen) - yields.to_numpy())
+    table = pd.DataFrame(moves, pd.Index(chosen.scenarios, name="move"), yields.index)
     table.attrs = {"kind": curve.kind}
     return table

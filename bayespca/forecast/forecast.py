@@ -11,6 +11,7 @@ from scipy.special import logsumexp
 from bayespca._utils.arrays import Array, evenly_spaced, sum_of_squares
 from bayespca._utils.findings import announce
 from bayespca._utils.parallel import map_on_threads
+from bayespca.classical.axes import aligned, principal_axes
 from bayespca.covariance.densities import normal_log_densities
 from bayespca.covariance.factored import Covariances
 from bayespca.covariance.views import conditioned
@@ -126,6 +127,14 @@ class Forecast:
     def slopes(self, base: Array) -> Array:
         """The percentage points by which a small change moves a base curve, at the typical state."""
         return self.panel.transform.slope(base) * self.by_column(np.sqrt((self.states**2).mean(axis=0)))
+
+    @cached_property
+    def root(self) -> Array:
+        """Of the covariance of the changes: each column is one standard deviation of a principal component."""
+        states, k = self.by_column(self.states), self.covariances.k
+        variances, axes = principal_axes(self.covariances.mean() * (states.T @ states / len(states)))
+        axes[:, :k] = aligned(axes[:, :k], self.covariances.loadings[..., :k].mean(axis=0))
+        return axes * np.sqrt(np.maximum(variances, 0))
 
     def simulate(self, base: Array, count: int) -> Array:
         """Moves (scenario, N) of a base curve, in percentage points."""

@@ -78,7 +78,7 @@ def _time_column(clocks: list[Column]) -> Column:
     """That of terms, or else of dates, or else of calendar years. The date of the valuation may stand on every row."""
     if not clocks:
         raise ValueError(f"it needs a column of times, headed 'years' or 'date'. Or name it with {option('times')}.")
-    return min(clocks, key=lambda one: (len(one.values) == 1, _has_calendar_years(one), has_dates(one)))
+    return min(clocks, key=lambda one: (len(one.values) == 1, has_calendar_years(one), has_dates(one)))
 
 
 def _amount_columns(
@@ -102,7 +102,7 @@ def _amount_columns(
     ]
 
 
-def without_totals(table: Table, key: Column, amounts: Array) -> tuple[Table, Array]:
+def without_totals(table: Table, key: Column, amounts: Array, finds_unnamed: bool = True) -> tuple[Table, Array]:
     """And a mask of the rows kept. A total must be the sum of those next to it, of those of its key, or of all."""
     keys, is_total = np.array(list(map(label_text, key.cells))), np.zeros(len(amounts), bool)
     for column in table.columns:
@@ -120,7 +120,12 @@ def without_totals(table: Table, key: Column, amounts: Array) -> tuple[Table, Ar
             raise ValueError(f"row {key.rows[row]} seems to be a total, but is not the sum of its rows. Remove it.")
     _, group, counts = np.unique(keys[~is_total], return_inverse=True, return_counts=True)
     is_sum = np.isclose(2 * amounts[~is_total], np.bincount(group, amounts[~is_total])[group]) & (counts[group] > 2)
-    if not is_total.any() and len(table.columns) > 2 and 0 < len(set(group[is_sum])) == (counts > 2).sum():
+    if (
+        finds_unnamed
+        and not is_total.any()
+        and len(table.columns) > 2
+        and 0 < len(set(group[is_sum])) == (counts > 2).sum()
+    ):
         raise ValueError(
             f"row {key.rows[is_sum][0]} is the sum of the others of its time. Remove it, or call it Total."
         )
@@ -136,7 +141,7 @@ def has_dates(column: Column) -> bool:
     return any(possible_dates(cell, serials=True) for cell in cells if are_serials or np.isinf(to_number(cell)))
 
 
-def _has_calendar_years(column: Column) -> bool:
+def has_calendar_years(column: Column) -> bool:
     is_shorter = _SHORTER_UNIT.search(headings.words(column.name))
     return not is_shorter and any(FIRST_YEAR <= to_number(cell) <= LAST_YEAR for cell in column.cells)
 
@@ -145,15 +150,15 @@ def _agrees(table: Table, other: Column, times: Column, years: Array, start: dt.
     """Whether a second column of times adds nothing to the first. If it says otherwise, the file is refused."""
     if table.reading.times or (has_dates(other) and len(other.values) == 1 < len(times.values)):
         return len(set(zip(times.cells, other.cells, strict=True))) == len(set(times.cells))
-    if _has_calendar_years(other) and _SHORTER_UNIT.search(headings.words(times.name)) and not has_dates(times):
+    if has_calendar_years(other) and _SHORTER_UNIT.search(headings.words(times.name)) and not has_dates(times):
         raise ValueError(f"its dates are split over {names_of([other, times])}. Write them as YYYY-MM-DD.")
-    if start is None and (has_dates(other) or _has_calendar_years(other)):
+    if start is None and (has_dates(other) or has_calendar_years(other)):
         # Nothing says when the terms begin, but the two must keep in step.
         days = dates_in(table, other, dt.date.today()).astype("datetime64[D]").astype(int)
         distance = np.ptp(days / DAYS_A_YEAR - years)
     else:
         distance = np.abs(_years(table, other, start) - years).max()
-    if distance > (1 if _has_calendar_years(other) and has_dates(times) else 1 / 13):
+    if distance > (1 if has_calendar_years(other) and has_dates(times) else 1 / 13):
         raise ValueError(
             f"columns {names_of([times, other])} give different times. If the time is split over them, write it in "
             f"one. Otherwise choose with {option('times')}."
@@ -162,7 +167,7 @@ def _agrees(table: Table, other: Column, times: Column, years: Array, start: dt.
 
 
 def _years(table: Table, column: Column, start: dt.date | None) -> Array:
-    if table.reading.time_unit or not (has_dates(column) or _has_calendar_years(column)):
+    if table.reading.time_unit or not (has_dates(column) or has_calendar_years(column)):
         return table.years(column.name, column.cells)
     if start is None:
         raise ValueError(
@@ -172,14 +177,14 @@ def _years(table: Table, column: Column, start: dt.date | None) -> Array:
     return years_from(start, dates_in(table, column, start))
 
 
-def dates_in(table: Table, column: Column, start: dt.date) -> Array:
+def dates_in(table: Table, column: Column, start: dt.date, years_ahead: int = 89) -> Array:
     """A calendar year stands for its last day."""
     cells, what = column.cells, "date" if has_dates(column) else "calendar year"
     if what != "date":
         cells = np.array([f"{year:g}-12-31" if year >= FIRST_YEAR else "" for year in map(to_number, cells)], object)
     try:
         # Payments lie ahead, so a two-digit year does too, unless it has only just passed.
-        dates = parse_dates(cells, serials=True, epoch=table.epoch, latest_year=start.year + 89)
+        dates = parse_dates(cells, serials=True, epoch=table.epoch, latest_year=start.year + years_ahead)
     except AmbiguousDates as error:
         raise ValueError(f"{error.doubt} Save the dates as YYYY-MM-DD.") from None
     if len(faulty := np.flatnonzero(np.isnat(dates))):

@@ -1,7 +1,9 @@
 """Hedges, with the uncertainty that the posterior leaves in them."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -16,11 +18,14 @@ from bayespca.curves.discount import Conventions
 from bayespca.forecast.forecast import Forecast
 from bayespca.model.models import Classical
 from bayespca.panel.base import Base
-from bayespca.panel.columns import Curve
+from bayespca.panel.columns import Curve, Maturities
 from bayespca.posterior.estimate import ClassicalEstimate, Estimate
-from bayespca.risk.portfolios import CashFlows, KeyRates, Leg, Portfolio, Sum
+from bayespca.risk.instruments import Instrument
+from bayespca.risk.portfolios import CashFlows, KeyRates, Portfolio, Sum
 
 _COLUMNS = ["classical", *STATISTICS]
+
+type Instruments = Maturities | Mapping[str, Portfolio]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,9 +38,11 @@ class Hedge(Displayed, Sum):
     ----------
     notionals
         The zero-coupon bonds to buy, or to sell if negative: the amount that each pays at its maturity. They are NaN on
-        forward rates or a curve of unknown kind, which price no bond.
+        forward rates or a curve of unknown kind, which price no bond. For named instruments: the notional of a bond
+        or a swap, and how many of any other portfolio.
     ratios
-        The same hedge in key rates: the change in value to add for a rise of one basis point at each maturity.
+        The same hedge in key rates: the change in value to add for a rise of one basis point at each maturity. For
+        named instruments: what each adds for a parallel rise.
     deviation
         The standard deviation of the first-order loss, before and after the median hedge. That after is raised by
         m / (m - p), since p instruments fitted to m independent rows look too good on those rows. So is the first-order
@@ -48,11 +55,13 @@ class Hedge(Displayed, Sum):
 
     __eq__, __hash__, __str__ = object.__eq__, object.__hash__, Displayed.__repr__
 
+    @property
+    def title(self) -> str:
+        return "Notionals to add" if self.notionals.index.name == "instrument" else "Zero-coupon notionals to buy"
+
     def sections(self) -> list[Section]:
         return [
-            Section(
-                "Zero-coupon notionals to buy", table=None if self.notionals["median"].isna().any() else self.notionals
-            ),
+            Section(self.title, table=None if self.notionals["median"].isna().any() else self.notionals),
             Section("Sensitivities to add, for a rise of one basis point", table=self.ratios),
             Section("Standard deviation of the loss", table=self.deviation),
         ]
@@ -61,7 +70,7 @@ class Hedge(Displayed, Sum):
 class _Solution(NamedTuple):
     """How much of some instruments to hold, and the gradients of the loss before and after."""
 
-    instruments: list[Leg]
+    instruments: Sequence[Portfolio]
     amounts: pd.DataFrame
     unhedged: Array
     hedged: Array
@@ -69,53 +78,111 @@ class _Solution(NamedTuple):
 
 
 def hedge(
-    forecast: Forecast, fit: Estimate, portfolio: Portfolio, base: Base, columns: list[int], method: str, ci_prob: float
+    forecast: Forecast,
+    fit: Estimate,
+    portfolio: Portfolio,
+    base: Base,
+    instruments: Instruments | None,
+    method: str,
+    ci_prob: float,
 ) -> Hedge:
     """See `RiskModel.hedge`."""
     check_choice("method", method, ("variance", "components"))
-    k, index = forecast.covariances.k, base.columns.index[columns]
-    if not columns or len(set(columns)) < len(columns):
-        raise ValueError("instruments must be one or more different maturities.")
-    if method == "components" and len(columns) > k:
-        raise ValueError(f"Each instrument cancels one component, and there are {k}. Use fewer, or method='variance'.")
-    slope = forecast.slopes(base.yields)
-    classical = None
-    if fit.panel.complete_rows is not None:
-        pca = ClassicalEstimate(classical_pca(fit.panel, n_components=k), Classical(n_components=k))
-        classical = pca.covariances("observed"), fit.panel.transform.slope(base.yields)
-
-    def solved(instruments: list[Leg]) -> _Solution:
-        gradients = np.array([held.on(base).exposure(len(slope)) for held in (portfolio, *instruments)])
-        amounts = _amounts(forecast.covariances, gradients * slope, method)
-        median = np.median(amounts, axis=0)
-        hedged = gradients[0] + median @ gradients[1:]
-        # A perfect hedge leaves only rounding, which would be reported as risk.
-        hedged[np.abs(hedged) < 1e-6 * np.abs(gradients[0]).max()] = 0
-        factor = _out_of_sample_factor(forecast, fit, hedged * slope, len(instruments))
-        # The amounts' errors are in proportion to what the hedge leaves, which the rows understate by this root.
-        amounts = median + np.sqrt(factor) * (amounts - median)
-        reference = np.nan if classical is None else _amounts(classical[0], gradients * classical[1], method)[0]
-        table = pd.DataFrame(summary_with_reference(reference, amounts, ci_prob), index, _COLUMNS)
-        return _Solution(instruments, table, gradients[0], hedged, factor)
-
-    places = [(base.columns.curve_of(column), float(base.columns.maturities[column])) for column in columns]
-    held = solved([KeyRates({years: 1}, curve=curve.name) for curve, years in places])
-    ratios, notionals = held.amounts, held.amounts * np.nan
-    if all(curve.type.kind != "forward" and base.of(curve).type.kind in ("zero", "par") for curve, _ in places):
-        bonds = solved([_zero_coupon_bond(years, curve, portfolio, base) for curve, years in places])
-        notionals = bonds.amounts
-        if any(isinstance(leg, CashFlows) for leg in portfolio.legs):
-            held = bonds
-
-    before_and_after = np.array([held.unhedged, held.factor * held.hedged]) * slope
+    solver = _Solver(forecast, fit, portfolio, base, method, ci_prob)
+    if named := named_instruments(instruments):
+        held, notionals, ratios = _with_portfolios(solver, named)
+    else:
+        usual = [column for curve in portfolio.on(base).curves for column in curve.nearest(2, 5, 10)]
+        held, notionals, ratios = _with_bonds(solver, usual if instruments is None else base.columns.find(instruments))
+    before_and_after = np.array([held.unhedged, held.factor * held.hedged]) * forecast.slopes(base.yields)
     deviation = summarise(forecast.covariances.standard_deviations(before_and_after), ci_prob)
     errors = tuple(
         KeyRates(tuple(zip(curve.maturities, error, strict=True)), curve=curve.name)
         for curve in base.columns.curves
         if (error := (1 - held.factor) * held.hedged[curve.span] / 100).any()
     )
-    legs = tuple(leg.scaled(amount) for leg, amount in zip(held.instruments, held.amounts["median"], strict=True))
+    amounts = zip(held.instruments, held.amounts["median"], strict=True)
+    legs = tuple(leg.scaled(amount) for instrument, amount in amounts for leg in instrument.legs)
     return Hedge(legs, notionals, ratios, pd.DataFrame(deviation, ["unhedged", "hedged"], STATISTICS), errors=errors)
+
+
+def named_instruments(instruments: Instruments | None) -> dict[str, Portfolio]:
+    """Empty if they are maturities."""
+    items = instruments.values() if isinstance(instruments, Mapping) else np.ravel(np.array(instruments, object))
+    if not any(isinstance(item, Portfolio) for item in items):
+        return {}
+    if not isinstance(instruments, Mapping) or not all(isinstance(item, Portfolio) for item in items):
+        raise ValueError("instruments must be maturities, or a dictionary of portfolios such as {'10Y swap': swap}.")
+    return cast(dict[str, Portfolio], dict(instruments))
+
+
+@dataclass(frozen=True)
+class _Solver:
+    forecast: Forecast
+    fit: Estimate
+    portfolio: Portfolio
+    base: Base
+    method: str
+    ci_prob: float
+
+    @cached_property
+    def _classical(self) -> Covariances | None:
+        if self.fit.panel.complete_rows is None:
+            return None
+        k = self.forecast.covariances.k
+        pca = ClassicalEstimate(classical_pca(self.fit.panel, n_components=k), Classical(n_components=k))
+        return pca.covariances("observed")
+
+    def solve(self, instruments: Sequence[Portfolio], index: pd.Index) -> _Solution:
+        k, slope = self.forecast.covariances.k, self.forecast.slopes(self.base.yields)
+        if self.method == "components" and len(instruments) > k:
+            raise ValueError(
+                f"Each instrument cancels one component, and there are {k}. Use fewer, or method='variance'."
+            )
+        gradients = np.array([held.on(self.base).exposure(len(slope)) for held in (self.portfolio, *instruments)])
+        if (is_idle := ~gradients[1:].any(axis=1)).any():
+            raise ValueError(f"The instrument {index[is_idle][0]!r} does not depend on the curve.")
+        amounts = _amounts(self.forecast.covariances, gradients * slope, self.method)
+        median = np.median(amounts, axis=0)
+        hedged = gradients[0] + median @ gradients[1:]
+        # A perfect hedge leaves only rounding, which would be reported as risk.
+        hedged[np.abs(hedged) < 1e-6 * np.abs(gradients[0]).max()] = 0
+        factor = _out_of_sample_factor(self.forecast, self.fit, hedged * slope, len(instruments))
+        # The amounts' errors are in proportion to what the hedge leaves, which the rows understate by this root.
+        amounts = median + np.sqrt(factor) * (amounts - median)
+        reference = np.nan
+        if self._classical is not None:
+            exposures = gradients * self.fit.panel.transform.slope(self.base.yields)
+            reference = _amounts(self._classical, exposures, self.method)[0]
+        table = pd.DataFrame(summary_with_reference(reference, amounts, self.ci_prob), index, _COLUMNS)
+        return _Solution(instruments, table, gradients[0], hedged, factor)
+
+
+def _with_bonds(solver: _Solver, columns: list[int]) -> tuple[_Solution, pd.DataFrame, pd.DataFrame]:
+    """What is held, its notionals and its ratios. A book of key rates alone is hedged with key rates."""
+    if len(set(columns)) < len(columns):
+        raise ValueError("instruments must be one or more different maturities.")
+    base, index = solver.base, solver.base.columns.index[columns]
+    places = [(base.columns.curve_of(column), float(base.columns.maturities[column])) for column in columns]
+    rates = solver.solve([KeyRates({years: 1}, curve=curve.name) for curve, years in places], index)
+    if any(curve.type.kind == "forward" or base.of(curve).type.kind not in ("zero", "par") for curve, _ in places):
+        return rates, rates.amounts * np.nan, rates.amounts
+    bonds = solver.solve([_zero_coupon_bond(years, curve, solver.portfolio, base) for curve, years in places], index)
+    has_cash_flows = any(isinstance(leg, CashFlows) for leg in solver.portfolio.legs)
+    return bonds if has_cash_flows else rates, bonds.amounts, rates.amounts
+
+
+def _with_portfolios(solver: _Solver, named: dict[str, Portfolio]) -> tuple[_Solution, pd.DataFrame, pd.DataFrame]:
+    held = solver.solve(list(named.values()), pd.Index(list(named), name="instrument"))
+    sizes = [one.notional if isinstance(one, Instrument) else 1 for one in named.values()]
+    parallel = [-one.on(solver.base).exposure(len(held.hedged)).sum() / 100 for one in named.values()]
+    return held, _times(held.amounts, sizes), _times(held.amounts, parallel)
+
+
+def _times(amounts: pd.DataFrame, factors: list[float]) -> pd.DataFrame:
+    table = amounts.mul(factors, axis=0)
+    table[["lower", "upper"]] = np.sort(table[["lower", "upper"]], axis=1)
+    return table
 
 
 def _out_of_sample_factor(forecast: Forecast, fit: Estimate, hedged: Array, instruments: int) -> float:

@@ -23,15 +23,16 @@ from bayespca.fitting.result import Fit
 from bayespca.forecast.forecast import Forecast
 from bayespca.forecast.tail_check import loss_tail_check
 from bayespca.panel.base import BaseLike
-from bayespca.panel.columns import Maturities
 from bayespca.panel.panel import Panel
 from bayespca.posterior.estimate import ClassicalEstimate, Estimate
 from bayespca.posterior.latent import Posterior
-from bayespca.risk.hedges import Hedge, hedge
+from bayespca.risk import questions
+from bayespca.risk.hedges import Hedge, Instruments, hedge
 from bayespca.risk.moves import Moves, losses_under
 from bayespca.risk.portfolios import Portfolio, Schedule, as_portfolio
 from bayespca.risk.ranking import ranked, worst_periods
 from bayespca.risk.reach import beyond_the_model
+from bayespca.risk.reverse import ReverseStress, reverse
 from bayespca.risk.scenarios import Drivers, driven, scenario_table
 from bayespca.risk.stresses import stresses
 from bayespca.risk.tail import Revaluation, Tail
@@ -235,12 +236,12 @@ class RiskModel(Displayed):
         cashflows: Portfolio | Schedule,
         base: BaseLike = None,
         *,
-        instruments: Maturities | None = None,
+        instruments: Instruments | None = None,
         method: str = "variance",
         ci_prob: float = CI_PROB,
         **conventions: Any,
     ) -> Hedge:
-        """Find the zero-coupon bonds that hedge a portfolio, to first order.
+        """Find the zero-coupon bonds, or the instruments that you name, that hedge a portfolio, to first order.
 
         Parameters
         ----------
@@ -248,9 +249,10 @@ class RiskModel(Displayed):
             A portfolio, or amounts by time in years.
         base : pandas.Series, str or datetime.date, optional
             Yields in percent by maturity in years, or the date of one of the curves. By default the last in the window.
-        instruments : sequence of float, optional
+        instruments : sequence of float or dict, optional
             The maturities to hedge at, in years. By default those nearest 2, 5 and 10 on each of the portfolio's
-            curves. For several curves, like `{"nominal": [10], "real": [5, 10]}`.
+            curves. For several curves, like `{"nominal": [10], "real": [5, 10]}`. Or any portfolios by name, like
+            `{"10Y swap": bp.Swap(100, 4.1, 10)}`.
         method : {"variance", "components"}, default "variance"
             Leave the least variance, or cancel one component for each instrument.
         ci_prob : float, default 0.9
@@ -261,7 +263,7 @@ class RiskModel(Displayed):
         Returns
         -------
         Hedge
-            A portfolio, to add to the one hedged. It has the bonds' `notionals`, the key-rate `ratios` to add for a
+            A portfolio, to add to the one hedged. It has the `notionals`, the key-rate `ratios` to add for a
             rise of one basis point, and the standard `deviation` of the loss before and after. That after, and the
             hedged book's value at risk, allow for the hedge having been fitted to the same history.
 
@@ -274,9 +276,95 @@ class RiskModel(Displayed):
         """
         start = self.panel.base(base)
         portfolio = as_portfolio(cashflows, **conventions)
-        usual = [column for curve in portfolio.on(start).curves for column in curve.nearest(2, 5, 10)]
-        columns = usual if instruments is None else self.panel.columns.find(instruments)
-        return hedge(self.forecast.on(start.yields), self.estimate, portfolio, start, columns, method, ci_prob)
+        return hedge(self.forecast.on(start.yields), self.estimate, portfolio, start, instruments, method, ci_prob)
+
+    def key_rates(self, portfolio: Portfolio | Schedule, base: BaseLike = None, *, by: str = "maturity") -> pd.Series:
+        """Find the change in a portfolio's value for a small move at each maturity, or of each component.
+
+        Parameters
+        ----------
+        portfolio : CashFlows, KeyRates, a sum of them, dict or pandas.Series
+            A portfolio, or amounts by time in years.
+        base : pandas.Series, str or datetime.date, optional
+            Yields in percent by maturity in years, or the date of one of the curves. By default the last in the window.
+        by : {"maturity", "component"}, default "maturity"
+            For a rise of one basis point in each of the model's own yields, or of one standard deviation in each
+            component. Both are to first order.
+
+        Returns
+        -------
+        pandas.Series
+            Negative where the portfolio loses, as `KeyRates` takes them.
+
+        Examples
+        --------
+        >>> import bayespca as bp
+        >>> risk = bp.risk_model(bp.example_curves(), random_seed=1)
+        >>> risk.key_rates(bp.KeyRates({6: -100})).loc[[5, 7]].tolist()
+        [-50.0, -50.0]
+        """
+        return questions.key_rates(self.forecast, as_portfolio(portfolio), self.panel.base(base), by)
+
+    def given(
+        self, moves: Mapping[Any, Any] | pd.Series, base: BaseLike = None, *, ci_prob: float = CI_PROB
+    ) -> pd.DataFrame:
+        """Find how the rest of the curve moves, when some maturities move by stated amounts.
+
+        Parameters
+        ----------
+        moves : dict or pandas.Series
+            Basis points by modelled maturity. For several curves, like `{"real": {10: 50}}`.
+        base : pandas.Series, str or datetime.date, optional
+            Yields in percent by maturity in years, or the date of one of the curves. By default the last in the window.
+        ci_prob : float, default 0.9
+            The probability inside each equal-tailed interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By maturity, in basis points: the `median`, which is a move that `revalue` takes, and the `lower` and
+            `upper` ends of the interval for what happens there. It includes parameter uncertainty.
+
+        Examples
+        --------
+        >>> import bayespca as bp
+        >>> risk = bp.risk_model(bp.example_curves(), random_seed=1)
+        >>> rest = risk.given({10: 100})
+        >>> bool(rest.at[2, "lower"] < 100 < rest.at[2, "upper"])
+        True
+        """
+        return questions.given(self.forecast, moves, self.panel.base(base), ci_prob)
+
+    @shows_progress("Searching for the move")
+    def reverse(
+        self, portfolio: Portfolio | Schedule, loss: float, base: BaseLike = None, *, n: int = 100_000
+    ) -> ReverseStress:
+        """Find the likeliest move that costs a stated amount, by full revaluation.
+
+        Parameters
+        ----------
+        portfolio : CashFlows, KeyRates, a sum of them, dict or pandas.Series
+            A portfolio, or amounts by time in years.
+        loss : float
+            Above zero. One that cannot happen is refused.
+        base : pandas.Series, str or datetime.date, optional
+            Yields in percent by maturity in years, or the date of one of the curves. By default the last in the window.
+        n : int, default 100000
+            The number of scenarios behind the return period.
+
+        Returns
+        -------
+        ReverseStress
+            With the `move` in basis points by maturity, its `components`, and the loss's `return_period` in years.
+
+        Examples
+        --------
+        >>> import bayespca as bp
+        >>> risk = bp.risk_model(bp.example_curves(), random_seed=1)
+        >>> round(risk.reverse(bp.KeyRates({10: -100}), loss=20_000).move[10])
+        200
+        """
+        return reverse(self.forecast, as_portfolio(portfolio), self.panel.base(base), loss, n)
 
     @shows_progress("Revaluing scenarios")
     def revalue(
@@ -287,6 +375,7 @@ class RiskModel(Displayed):
         *,
         n: int = 100_000,
         kind: str | None = None,
+        floor: str | None = None,
         **reading: Any,
     ) -> pd.DataFrame:
         """Find the loss under named moves, and how rare each is under the model.
@@ -298,7 +387,7 @@ class RiskModel(Displayed):
         moves : pandas.DataFrame, dict, str or pathlib.Path
             In basis points, linear between their maturities and flat beyond. A table or a file has a row for each name
             and a column for each maturity. A dictionary has, by name, a parallel move or moves by maturity.
-            "solvency_ii", "solvency_ii_2027" and "solvency_uk" are the standard formula's shocks.
+            The name of some rules of `standard_shocks`, such as "solvency_ii" or "basel_2026", stands for their shocks.
         base : pandas.Series, str or datetime.date, optional
             Yields in percent by maturity in years, or the date of one of the curves. By default the last in the window.
         n : int, default 100000
@@ -306,6 +395,8 @@ class RiskModel(Displayed):
         kind : {"zero", "par"}, optional
             What moves, for cash flows on a par curve. By default the continuously compounded zero rates, unless the
             moves' `attrs` say "par", as those of this model's own results do.
+        floor : {"eu"}, optional
+            For Basel's shocks, as for `standard_shocks`.
         **reading
             For a file: `time_unit`, `ignore`, `decimal`, `sheet` and `encoding`, as for `CashFlows.from_file`.
 
@@ -323,7 +414,7 @@ class RiskModel(Displayed):
         [15000.0, 5000.0]
         """
         portfolio, start = as_portfolio(portfolio), self.panel.base(base)
-        losses = losses_under(portfolio, start, moves, kind, **reading)
+        losses = losses_under(portfolio, start, moves, kind, floor, **reading)
         return ranked(losses.to_frame("loss"), Revaluation.of(self.forecast, portfolio, start), n)
 
     @shows_progress("Replaying history")

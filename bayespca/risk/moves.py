@@ -16,7 +16,7 @@ from bayespca._utils.options import check_known, names_of
 from bayespca.curves.compounding import with_spread
 from bayespca.curves.discount import DiscountCurve
 from bayespca.curves.interpolation import Interpolation
-from bayespca.curves.rules import RULES
+from bayespca.curves.rules import RULES, Rules
 from bayespca.curves.standard import standard_shocks
 from bayespca.panel.base import Base, BaseCurve
 from bayespca.panel.columns import Curve
@@ -32,7 +32,9 @@ MAX_MOVES = 100_000
 type Moves = pd.DataFrame | pd.Series | Mapping[str, Any] | str | os.PathLike[str]
 
 
-def losses_under(portfolio: Portfolio, base: Base, moves: Moves, kind: str | None = None, **reading: Any) -> pd.Series:
+def losses_under(
+    portfolio: Portfolio, base: Base, moves: Moves, kind: str | None = None, floor: str | None = None, **reading: Any
+) -> pd.Series:
     """See `RiskModel.revalue`."""
     # Before any move, so that what the model could not value is refused here too.
     portfolio.on(base)
@@ -45,7 +47,10 @@ def losses_under(portfolio: Portfolio, base: Base, moves: Moves, kind: str | Non
         # The rules say how to shock an extrapolation, which a table of moves cannot.
         moves = _rules_behind(moves, base) or moves
     if isinstance(moves, str) and moves in RULES:
-        return pd.Series(standard_losses(portfolio, base, RULES[moves]), pd.Index(RULES[moves].scenarios, name="move"))
+        rules = RULES[moves].with_floor(floor)
+        return pd.Series(standard_losses(portfolio, base, rules), pd.Index(rules.scenarios, name="move"))
+    if floor is not None:
+        raise ValueError("floor belongs to Basel's shocks, given by name.")
     if isinstance(moves, str | os.PathLike):
         if not os.path.exists(os.path.expanduser(moves)):
             raise ValueError(f"{moves} is no file, nor one of the standard shocks {format_list(map(repr, RULES))}.")
@@ -76,7 +81,7 @@ def losses_under(portfolio: Portfolio, base: Base, moves: Moves, kind: str | Non
 def _rules_behind(moves: pd.DataFrame, base: Base) -> str | None:
     """Those whose `standard_shocks` on one of the base curves are these moves."""
     for (name, rules), curve in product(RULES.items(), base.curves):
-        if tuple(moves.index) == rules.scenarios and moves.columns.isin(curve.whole.index).all():
+        if tuple(moves.index) == rules.scenarios == Rules.scenarios and moves.columns.isin(curve.whole.index).all():
             yields = curve.whole[moves.columns]
             yields.attrs = vars(curve.type)
             if np.allclose(numeric(moves), standard_shocks(yields, name)):
@@ -102,6 +107,16 @@ def _row(move: Any, curve: str | None = None) -> pd.DataFrame:
                 )
             )
     return pd.concat(parts, axis=1)
+
+
+def stated_moves(move: Mapping[Any, Any] | pd.Series) -> tuple[list[tuple[str | None, float]], Array]:
+    """The curve, if any, and the maturity of each figure in one move; and the figures."""
+    if parallel := [
+        key for key, value in move.items() if isinstance(key, str) and not split_label(key) and isinstance(value, Real)
+    ]:
+        raise ValueError(f"Say which maturity of {parallel[0]!r} moves, as in {{{parallel[0]!r}: {{10: 100}}}}.")
+    row = _row(move)
+    return list(map(_label, row.columns)), row.to_numpy()[0]
 
 
 def _label(label: Any) -> tuple[str | None, float]:
@@ -136,7 +151,7 @@ def _losses(portfolio: Portfolio, base: Base, moves: dict[Curve, pd.DataFrame], 
     for leg in portfolio.legs:
         if (curve := base.columns.curve(leg.curve)) not in moves:
             continue
-        if isinstance(leg, CashFlows) and base.of(curve).type.kind == "par" and kind != "par":
+        if isinstance(leg, CashFlows) and not leg.is_cash and base.of(curve).type.kind == "par" and kind != "par":
             losses += _losses_on_zero_rates(leg, base.of(curve), moves[curve])
         else:
             maturities = np.union1d(curve.maturities, moves[curve].columns.to_numpy(dtype=float))

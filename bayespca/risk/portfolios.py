@@ -24,7 +24,7 @@ from bayespca.panel.columns import Curve, about_curve
 from bayespca.panel.horizon import MONTH_SLACK_DAYS
 from bayespca.reading.schedules import MAX_CASH_FLOWS, read_schedule
 from bayespca.reading.terms import as_date, years_from
-from bayespca.risk.books import Book, Holding, Linear
+from bayespca.risk.books import Book, Discounted, Holding, Linear
 from bayespca.risk.discounting import discounted
 
 _MAX_SPREAD, _MAX_YEARS = 25, 1_000
@@ -61,7 +61,7 @@ def _pairs(name: str, schedule: Any, valuation_date: dt.date | str | None = None
         raise ValueError(
             f"The {name} lie {format_list(far)} years ahead. For calendar years, give dates and a valuation_date."
         )
-    if not any(years and amount for years, amount in pairs):
+    if not any(amount for _, amount in pairs):
         raise ValueError(f"There are no {name} that depend on the curve.")
     return pairs
 
@@ -139,7 +139,7 @@ class Portfolio:
     def notes(self, base: Base) -> list[str]:
         lines = (line for leg in self.legs for line in leg.describe(base.of(base.columns.curve(leg.curve))))
         allowance = ["The loss allows for the error of a hedge that was fitted to the same history."]
-        return [*self.contents(), *dict.fromkeys(lines), *(allowance if self.allowances else ())]
+        return [*dict.fromkeys(lines), *self.contents(), *(allowance if self.allowances else ())]
 
 
 class Leg(Portfolio):
@@ -218,21 +218,23 @@ class CashFlows(Leg):
     Parameters
     ----------
     amounts : dict or pandas.Series
-        Amounts by time in years, or by date: positive if received, negative if paid.
+        Amounts by time in years, or by date: positive if received, negative if paid. That at time 0 is cash.
     compounding : {"continuous", "annual", "semiannual"}, optional
         Of the curve's yields. By default the curve's own; where that is unknown, continuous, or for par yields
         semiannual.
     interpolation : {"linear", "flat_forward"}, optional
         Linear in the zero rate, or in time times rate. By default linear, but flat forwards under `ForwardConvergence`.
-    extrapolation : {"flat", "flat_forward"}, SmithWilson or ForwardConvergence, optional
+    extrapolation : {"flat", "flat_forward", "short_end"}, SmithWilson or ForwardConvergence, optional
         Beyond the base curve, hold the last rate or the last forward rate; or extrapolate each scenario as regulation
-        does. By default such cash flows are refused.
+        does. By default such cash flows are refused. "short_end" only holds the first rate before the curve begins.
     spread : float, default 0
         In percent. It is added to each zero rate, in the curve's compounding, after any bootstrap and extrapolation.
     curve : str, optional
         The curve that discounts them, in a model of several.
     valuation_date : str or datetime.date, optional
         The date from which dated amounts are counted.
+    index_linked : bool, default False
+        Whether the amounts are in today's money and grow with inflation, so that a nominal curve must refuse them.
     source : str, optional
         Where they came from, for results to state. `from_file` says which columns it used.
 
@@ -251,6 +253,7 @@ class CashFlows(Leg):
     spread: float = 0
     curve: str | None = None
     valuation_date: dt.date | str | None = None
+    index_linked: bool = False
     source: str | None = field(default=None, compare=False, repr=False)
     conventions: Conventions = field(init=False, repr=False)
 
@@ -333,6 +336,8 @@ class CashFlows(Leg):
         return np.array(self.amounts).T
 
     def describe(self, base: BaseCurve) -> list[str]:
+        if self.is_cash:
+            return []
         spread = f", plus a spread of {self.spread:g}%" if self.spread else ""
         start = f", timed from {self.valuation_date}" if self.valuation_date else ""
         lines = [f"Cash flows{self._where}{start}: {self.conventions.describe(base.type)}{spread}."]
@@ -344,6 +349,10 @@ class CashFlows(Leg):
             lines.append(Finding(text, "valuation_date", Severity.WARNING))
         return lines
 
+    @property
+    def is_cash(self) -> bool:
+        return not self.schedule[0].any()
+
     def _days_from(self, base: BaseCurve) -> int:
         return abs(pd.Timestamp(self.valuation_date) - base.date).days if self.valuation_date and base.date else 0
 
@@ -351,7 +360,13 @@ class CashFlows(Leg):
         return _scaled(self, "amounts", factor)
 
     def holding(self, curve: Curve, base: BaseCurve) -> Holding:
+        if self.is_cash:
+            return Discounted(np.zeros(1), np.zeros((len(curve.maturities), 1)), None, self.schedule[1].sum())
         check_discounts(curve.type)
+        if self.index_linked and base.type.basis in ("nominal", "inflation"):
+            raise ValueError(
+                f"Index-linked cash flows need a real curve, and this is {base.type}. Name one with curve."
+            )
         if base.type.kind == "unknown":
             remedy = f"State {option('kind')} when reading the curves, or set their attrs['kind']."
             if curve.type.kind == "par":

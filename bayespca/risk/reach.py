@@ -55,9 +55,10 @@ def on_a_past_curve(portfolio: Portfolio, base: Base) -> Portfolio:
 
     def shortened(leg: Leg) -> Leg:
         if isinstance(leg, KeyRates):
-            return replace(leg, extrapolation=leg.extrapolation or "flat")
+            return replace(leg, extrapolation=leg.extrapolation if leg.rates.reaches_beyond else "flat")
         assert isinstance(leg, CashFlows)
-        method, end = leg.extrapolation or "flat", base.of(base.columns.curve(leg.curve)).whole.index[-1]
+        method = leg.conventions.regulatory or leg.conventions.carrying.extrapolation
+        end = base.of(base.columns.curve(leg.curve)).whole.index[-1]
         if isinstance(method, SmithWilson) and method.reach > end:
             method = replace(method, last_liquid=end)
         if isinstance(method, ForwardConvergence) and method.reach > end:

@@ -23,13 +23,15 @@ def standard_losses(portfolio: Portfolio, base: Base, rules: Rules) -> Array:
     losses: dict[Curve, Array] = defaultdict(lambda: np.zeros(len(rules.scenarios)))
     for leg in portfolio.legs:
         curve = base.columns.curve(leg.curve)
-        if (own := base.of(curve)).type.basis != "inflation":
+        is_cash = isinstance(leg, CashFlows) and leg.is_cash
+        if (own := base.of(curve)).type.basis != "inflation" and not is_cash:
             nominal = _nominal(base, curve) if own.type.basis == "real" else curve
             losses[nominal] += _losses(leg, curve, own, None if nominal is curve else base.of(nominal), rules)
     by_currency: dict[str, Array] = defaultdict(lambda: np.zeros(len(rules.scenarios)))
     for curve, loss in losses.items():
         by_currency[base.of(curve).type.currency] += loss
-    table = np.array(list(losses.values()))
+    if not len(table := np.array(list(losses.values()))):
+        return np.zeros(len(rules.scenarios))
     if "unknown" in by_currency and ((table > 0).any(axis=0) & (table < 0).any(axis=0)).any():
         unknown = (repr(curve.name) for curve in losses if base.of(curve).type.currency == "unknown")
         raise ValueError(

@@ -101,3 +101,35 @@ def test_the_rules_follow_the_currency_and_the_date(curves, currency, rules, tit
     expected = 100 * ((1 + fallen) ** -10 - 1.04**-10)
     assert results.capital_table().at["bullet", "standard_formula"] == pytest.approx(expected)
     assert f"standard formula ({title}" in results._repr_html_()
+
+
+def test_basels_worked_values():
+    shocks = bp.standard_shocks(pd.Series({3.5: 2.0, 10: 3.0}), rules="basel_2016", currency="JPY")[3.5]
+    expected = {"parallel up": 100, "parallel down": -100, "short up": 41.7, "short down": -41.7}
+    assert shocks.round(1).to_dict() == expected | {"steepener": 25.4, "flattener": -1.6}
+    for rules, sizes in (("basel_2016", [250, 300, 0.9 * 150]), ("basel_2026", [275, 425, 0.9 * 250])):
+        table = bp.standard_shocks(pd.Series({1e-6: 2.0, 100: 3.0}), rules, currency="gbp").to_numpy()
+        np.testing.assert_allclose([table[0, 0], table[2, 0], table[4, 1]], sizes, rtol=1e-5)
+
+
+def test_the_eus_floor_yields_to_a_rate_below_it():
+    base = pd.Series({1: -2.0, 10: 0.0, 60: 1.0})
+    falls = bp.standard_shocks(base, "basel_2026", currency="EUR", floor="eu").loc["parallel down"]
+    np.testing.assert_allclose(falls, [0, -120, -100], atol=1e-9)
+    with pytest.raises(ValueError, match="depend on the currency"):
+        bp.standard_shocks(base, "basel_2026")
+    with pytest.raises(ValueError, match="floor belongs to Basel"):
+        bp.standard_shocks(base, floor="eu")
+
+
+def test_basel_shocks_each_cash_flow_and_adds_the_currencies_that_lose(curves):
+    risk = model({"a": in_currency(curves, "GBP", 3), "b": in_currency(curves, "JPY", 2)})
+    asset, liability = bp.CashFlows({4: 100}, curve="a"), bp.CashFlows({4: -100}, curve="b")
+    alone, other, both, in_the_eu = (
+        risk.revalue(book, "basel_2026", floor=floor)
+        for book, floor in ((asset, None), (liability, None), (asset + liability, None), (asset + liability, "eu"))
+    )
+    value = risk.value_at_risk(asset).present_value
+    assert alone.at["short up", "loss"] == pytest.approx(-value * np.expm1(-4 * 0.0425 / np.e))
+    assert alone["return_period"].notna().all() and both.at["short up", "loss"] == alone.at["short up", "loss"]
+    assert in_the_eu.at["short up", "loss"] == pytest.approx((alone + other / 2).at["short up", "loss"])
