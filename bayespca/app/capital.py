@@ -19,6 +19,7 @@ from bayespca.risk.moves import losses_under
 from bayespca.risk.portfolios import Portfolio
 from bayespca.risk.ranking import ranks, worst_periods
 from bayespca.risk.reach import share_beyond
+from bayespca.risk.reverse import ReverseStress
 from bayespca.risk.tail import Revaluation
 from bayespca.risk.value_at_risk import ValueAtRisk
 
@@ -45,47 +46,78 @@ def _reaches(classical: RiskModel, portfolio: Portfolio, base: Base) -> bool:
     )
 
 
+def rules_that_apply(spec: Spec, risk: RiskModel, base: Base) -> list[str]:
+    """Those in force, and any that will replace them."""
+    in_force = rules_in_force(spec, risk, base)
+    return [in_force, "solvency_ii_2027"] if in_force == "solvency_ii" else [in_force]
+
+
+def _balance_sheet(portfolio: Portfolio, base: Base, move: Array) -> pd.DataFrame:
+    """Each part is an asset or a liability by the sign of its value. Key rates have none."""
+    sides: dict[str, list[list[float]]] = {"assets": [], "liabilities": [], "key rates": []}
+    for leg in portfolio.legs:
+        book = leg.on(base)
+        side = "key rates" if np.isnan(book.value) else "assets" if book.value >= 0 else "liabilities"
+        sides[side].append([book.value, -book.exposure(len(move)).sum() / 100, -book.loss(move[None])[0]])
+    columns = ["value", "change_for_1_bp", "change_at_capital"]
+    table = pd.DataFrame({side: np.sum(rows, axis=0) for side, rows in sides.items() if rows}, columns).T
+    table.loc["net"] = table.sum(min_count=1)
+    return table.rename_axis("side")
+
+
 @dataclass(frozen=True, eq=False)
 class Capital:
     """`moves` and `replay` have the columns of `revalue` and the `hedged_loss`. `notes` say why anything is missing."""
 
     loss: ValueAtRisk
     classical: ValueAtRisk | None
+    currency: str
+    balance_sheet: pd.DataFrame
+    key_rates: pd.Series
+    component_key_rates: pd.Series
     hedge: Hedge
     hedged: ValueAtRisk
     moves: pd.DataFrame | None
+    reverse: list[ReverseStress]
     replay: pd.DataFrame
     tails: pd.DataFrame | None
     notes: list[Finding]
 
     @classmethod
-    def of(cls, spec: Spec, book: Book, risk: RiskModel, classical: RiskModel | None, base: Base) -> "Capital":
+    def of(
+        cls,
+        spec: Spec,
+        book: Book,
+        risk: RiskModel,
+        classical: RiskModel | None,
+        base: Base,
+        completed: dict[str, pd.DataFrame],
+    ) -> "Capital":
+        """`completed` has what the model makes of each partial move."""
         portfolio, count = book.build(), spec.risk.scenarios
 
         def value_at_risk(model: RiskModel, held: Portfolio) -> ValueAtRisk:
             return model.value_at_risk(held, base, level=spec.risk.level, n=count)
 
-        hedge, notes, named = risk.hedge(portfolio, base, instruments=book.hedge_with), [], {}
+        hedge, notes, named = risk.hedge(portfolio, base, instruments=book.build_instruments()), [], {}
 
-        def losses(moves: Any) -> pd.DataFrame:
-            return pd.DataFrame(
-                {
-                    "loss": losses_under(portfolio, base, moves, spec.risk.moves_kind),
-                    "hedged_loss": losses_under(portfolio + hedge, base, moves, spec.risk.moves_kind),
-                }
-            )
+        def losses(moves: Any, **options: Any) -> pd.DataFrame:
+            held = {"loss": portfolio, "hedged_loss": portfolio + hedge}
+            return pd.DataFrame({name: losses_under(one, base, moves, **options) for name, one in held.items()})
 
-        in_force = rules_in_force(spec, risk, base)
-        # The UK's tables are those that the EU's replace.
-        for rules in ("solvency_uk" if in_force == "solvency_uk" else "solvency_ii", "solvency_ii_2027"):
+        for rules in rules_that_apply(spec, risk, base):
             try:
-                named[rules] = losses(rules)
+                named[rules] = losses(rules, floor=spec.risk.floor)
             except ValueError as error:
                 notes.append(
                     Finding(f"The standard formula ({RULES[rules].short_title}) is n/a. {error}", "standard_formula")
                 )
         if spec.risk.moves:
-            named["own"] = losses(spec.risk.moves)
+            named["own"] = losses(spec.risk.moves, kind=spec.risk.moves_kind)
+        if completed:
+            named["partial"] = losses(
+                pd.DataFrame({name: table["median"] for name, table in completed.items()}).T, kind="par"
+            )
         valuer = Revaluation.of(risk.forecast, portfolio, base)
         simulated = valuer.every_loss(count)[0]
 
@@ -101,19 +133,28 @@ class Capital:
             tails = risk.tails(portfolio, base)
         except ValueError as error:
             notes.append(Finding(f"The tails of the loss are not checked. {error}", "tails"))
-        return cls(
+        loss, currencies = (
             value_at_risk(risk, portfolio),
+            (base.of(curve).type.currency for curve in portfolio.on(base).curves),
+        )
+        return cls(
+            loss,
             classical_loss,
+            " and ".join(dict.fromkeys(currencies)),
+            _balance_sheet(portfolio, base, loss.curve["move_bp"].to_numpy() / 100),
+            risk.key_rates(portfolio, base),
+            risk.key_rates(portfolio, base, by="component"),
             hedge,
             value_at_risk(risk, portfolio + hedge),
             with_ranks(pd.concat(named, names=["source"])) if named else None,
+            [risk.reverse(portfolio, amount, base, n=count) for amount in book.reverse or ()],
             with_ranks(worst_periods(risk.panel, portfolio, base, _WORST_PERIODS)),
             tails,
             notes,
         )
 
     def standard_formula(self, rules: str) -> Array:
-        """Before and after hedging: the larger of the two losses, and never below zero."""
+        """Before and after hedging: the largest of its losses, and never below zero."""
         if self.moves is None or rules not in self.moves.index:
             return np.full(2, np.nan)
         return np.maximum(self.moves.loc[rules, ["loss", "hedged_loss"]].max().to_numpy(), 0)

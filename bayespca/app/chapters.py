@@ -1,20 +1,19 @@
-"""The sections of a run's report that no single result owns: stresses, portfolios, the data and the method."""
+"""The report's sections that no single result owns: stresses, the backtest, limits, the data and the method."""
 
 import numpy as np
 import pandas as pd
 
-from bayespca._utils.display import Section, format_money, format_moves, rounded
-from bayespca._utils.findings import Finding
-from bayespca.app.capital import Capital
-from bayespca.app.findings import choices_that_matter, exceeded_capital, exceeded_stresses
+from bayespca._utils.checks import format_list
+from bayespca._utils.display import Section, format_money, format_moves
+from bayespca._utils.findings import Finding, Severity
+from bayespca.app.capital import rules_that_apply
+from bayespca.app.findings import choices_that_matter, exceeded_stresses
 from bayespca.app.results import Figures
 from bayespca.curves.rules import RULES
-from bayespca.forecast.tail_check import tail_section
 from bayespca.model.models import Latent
 from bayespca.model.volatility import Conditional
-from bayespca.panel.horizon import horizon_years
-from bayespca.risk.portfolios import KeyRates
 from bayespca.risk.stresses import implausible
+from bayespca.studies.backtest_result import Backtest
 
 
 def stress_section(results: Figures) -> Section:
@@ -85,90 +84,66 @@ def sensitivity_section(results: Figures) -> Section:
     return Section("What moves the answer", lines, table)
 
 
-def _three_figures(amount: float) -> float:
-    return float(f"{amount:.3g}")
+def partial_moves_section(results: Figures) -> Section:
+    columns, rows = results.risk.panel.columns, {}
+    for name, table in results.partial_moves.items():
+        figures = table.iloc[results.headline_columns].to_numpy()
+        rows[name] = [f"{median:+z.0f} ({lower:z.0f} to {upper:z.0f})" for median, lower, upper in figures]
+    labels = pd.Index(np.array(columns.labels)[results.headline_columns], name="maturity")
+    title = "The rest of the curve, given your moves (bp, with 90% intervals)"
+    return Section(title, table=pd.DataFrame(rows, labels) if rows else None)
 
 
-def _ranked(table: pd.DataFrame, capital: Capital, results: Figures) -> pd.DataFrame:
-    """Losses with their rarity, as text."""
-    shown, longest = (
-        pd.DataFrame(index=table.index),
-        results.spec.risk.scenarios * horizon_years(str(results.risk.panel.horizon)),
-    )
-    shown["loss"] = [format_money(loss, capital.loss.monte_carlo_error) for loss in table["loss"]]
-    if "hedged_loss" in table:
-        error = capital.hedged.monte_carlo_error or capital.loss.monte_carlo_error
-        shown["loss, hedged"] = [format_money(loss, error) for loss in table["hedged_loss"]]
-    shown["percentile"] = [f"{share:.2%}" for share in table["percentile"]]
-    # Fewer than ten scenarios say little about how rare a loss is.
-    shown["return period (years)"] = [
-        f"over {longest / 10:,.0f}" if years > longest / 10 else f"{float(f'{years:.2g}'):,g}"
-        for years in table["return_period"]
+def backtest_sections(record: Backtest, results: Figures) -> list[Section]:
+    """Of the model that gives the capital, beside classical PCA."""
+    lines = [record.settings[0], "Views are left out, since they rest on what is known today."][
+        : 1 + bool(results.spec.views)
     ]
-    return shown
+    if len(record.failures):
+        text = f"The backtest's fits failed at {record.failures['date'].nunique()} dates: see backtest_failures.csv."
+        lines.append(Finding(text, "backtest", Severity.WARNING))
+    summary, name = record.summary(), results.forecast_fit.settings.name
+    if name not in record.forecasts["model"].to_numpy():
+        return [Section("How the forecast would have done", lines)]
+    own = summary.xs(name, level="model")
+    breaches = record.breaches.query("model == @name").groupby("position")["date"]
+    table = pd.DataFrame(
+        {
+            "losses or rises beyond it": own["above"],
+            "gains or falls beyond it": own["below"],
+            "from forecasts made in": breaches.agg(lambda dates: format_list(dates.dt.year.unique(), 4)),
+            "% inside the 90% interval": (100 * own["covered_90"]).round(),
+            "error in the tails, over classical PCA's": own["tail_pinball_ratio"].round(2),
+        },
+        own.index,
+    ).fillna({"from forecasts made in": "none"})
+    if table.isna().any(axis=None):
+        lines.append("The error is n/a where classical PCA made no forecast.")
+    return [Section("How the forecast would have done", lines, table), record.result_sections()[0]]
 
 
-def _about(name: str, line: str) -> str:
-    """A warning moves to the first screen, where it needs its portfolio's name."""
-    if isinstance(line, Finding) and line.kind in ("beyond_the_model", "valuation_date", "infinite_shortfall"):
-        return line.reworded(f"{name}: {line}")
-    return line
-
-
-def portfolio_sections(name: str, results: Figures) -> list[Section]:
-    capital, error = results.capital[name], results.capital[name].loss.monte_carlo_error
-    measures, *sources = capital.loss.sections()
-    table = rounded(results.loss_table().loc[name].dropna(axis=1, how="all"), error)
-    hedge = capital.hedge
-    lines = ["Medians with 90% intervals. It leaves the least variance, to first order, and is revalued in full."]
-    held, what = (
-        (hedge.ratios, "key rates to add")
-        if isinstance(hedge.legs[0], KeyRates)
-        else (hedge.notionals, "zero-coupon notionals to buy")
-    )
-    held = held.drop(columns="mean").dropna(axis=1, how="all").map(_three_figures)
-    after = rounded(capital.hedged.table, capital.hedged.monte_carlo_error or error).rename(
-        index=lambda text: text.replace("_", " ")
-    )
-    sections = [
-        Section(
-            f"{name}: {measures.title.lower()}, {results.model_name}",
-            [*(_about(name, line) for line in measures.lines), *exceeded_capital(name, results), *capital.notes],
-            table,
-        ),
-        *sources,
-        Section(f"The hedge: {what}", lines, held),
-        Section(
-            "The loss after hedging",
-            ["Figures are n/a where the expected shortfall is infinite."] if after.isna().any(axis=None) else [],
-            after,
-        ),
+def limits_section(results: Figures) -> Section:
+    coverage, labels = results.coverage()["years"].to_numpy(), results.risk.panel.labels
+    shortest = len(coverage) - 1 - coverage[::-1].argmin()
+    history = f"The forecast rests on {coverage.max():.0f} years of history"
+    if coverage.min() < coverage.max() - 1:
+        history += f", and at {labels[shortest]} on {coverage.min():.0f}"
+    lines = [
+        f"{history}. So few years cannot confirm a {100 * results.spec.risk.level:g}% figure: its size rests on the "
+        "shape assumed for the tails.",
+        "Intervals cover the uncertainty of the parameters, and not that of the choice of model or of window.",
+        "The curve moves at once. Nothing ages or accrues, and no one trades meanwhile.",
+        "Exchange rates, credit spreads and options are not modelled. Amounts are taken to be in one currency.",
     ]
-    if capital.moves is not None:
-        titles = {name: rules.title.removeprefix("the ") for name, rules in RULES.items()} | {"own": "Your own"}
-        lines = [
-            "The EU's 2027 shocks and the UK's rules come from second-hand copies, and were not read in the original."
-        ]
-        table = _ranked(capital.moves, capital, results).rename(index=titles, level="source")
-        sections.append(Section("Named moves, ranked under the model", lines, table))
-    replay = _ranked(capital.replay, capital, results).rename_axis("period ending")
-    if "has_gaps" in capital.replay:
-        replay["changes"] = np.where(capital.replay["has_gaps"], "partly from neighbours", "all observed")
-    sections.append(
-        Section(
-            "History's worst separate periods",
-            ["Each change is applied to the base curve as it happened, whatever the level of yields was then."],
-            replay,
+    if isinstance(results.forecast_fit.settings.volatility, Conditional):
+        lines.insert(
+            1, "Conditional volatility is lowest after quiet years at low yields, and so did not foresee 2022."
         )
-    )
-    if capital.tails is not None:
-        sections.append(
-            tail_section(
-                pd.concat({name: capital.tails.map(_three_figures)}, names=["position"]),
-                "The tails of the first-order loss",
-            )
-        )
-    return sections
+    if results.capital and (
+        copied := set(rules_that_apply(results.spec, results.risk, results.start)) - {"solvency_ii"}
+    ):
+        lines.append(f"We have {RULES[copied.pop()].title} from second-hand copies. Check them before you sign.")
+    return Section("What these figures do not cover", lines)
 
 
 def coverage_section(results: Figures) -> Section:
@@ -218,7 +193,7 @@ def method_section(results: Figures) -> Section:
     if results.capital:
         lines.append(
             f"Capital is the {100 * results.spec.risk.level:g}% point of the loss in {results.spec.risk.scenarios:,} "
-            "scenarios, each revalued in full. The curve moves at once: nothing ages or accrues. Beyond the modelled "
-            "maturities the base curve moves as the last of them does, unless a regulatory extrapolation takes over."
+            "scenarios, each revalued in full. Beyond the modelled maturities the base curve moves as the last of them "
+            "does, unless a regulatory extrapolation takes over."
         )
     return Section("Method", lines)

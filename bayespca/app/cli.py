@@ -155,6 +155,8 @@ def run(
     model: Specification = None,
     out: Out = Path("bayespca-results"),
     overwrite: Overwrite = False,
+    previous: Annotated[Path | None, typer.Option(help="An earlier run's folder, to explain the change from.")] = None,
+    backtest: Annotated[bool, typer.Option("--backtest", help="Put the backtest into the report too.")] = False,
     start: Annotated[str | None, _overriding("The first curve to use, such as 1990.")] = None,
     end: Annotated[str | None, _overriding("The last curve to use.")] = None,
     horizon: Horizon = None,
@@ -188,7 +190,7 @@ def run(
         check_free(out, "run", overwrite)
         from bayespca.app import run as pipeline
 
-        results = pipeline.run(spec)
+        results = pipeline.run(spec, previous=previous, backtest=backtest)
         report = results.write(out, overwrite=overwrite)
         _show(results)
         print(f"Wrote {report}, with the workbook, posterior and tables beside it.")

@@ -21,19 +21,21 @@ from bayespca.posterior.estimate import Estimate
 from bayespca.risk.making import risk_model_of
 from bayespca.studies.change import AnalysisOfChange, Stage, walk
 
-type RunLike = Figures | str | os.PathLike[str]
+type RunLike = Figures | SavedRun | str | os.PathLike[str]
 
 # Keys of [data] that are choices of model, though they shape the panel.
 _SCALE = ("horizon", "frequency", "transform", "shift")
 
 
 @dataclass(frozen=True, eq=False)
-class _Run:
+class SavedRun:
     spec: Spec
     fit: Fit
 
     @classmethod
-    def of(cls, run: RunLike) -> "_Run":
+    def of(cls, run: RunLike) -> "SavedRun":
+        if isinstance(run, SavedRun):
+            return run
         if isinstance(run, Figures):
             return cls(run.spec, run.forecast_fit)
         if not isinstance(run, str | os.PathLike):
@@ -88,7 +90,7 @@ def analysis_of_change(earlier: RunLike, later: RunLike) -> AnalysisOfChange:
     >>> list(bp.analysis_of_change(*runs).table.loc["bond"].index)
     ['earlier', 'new data', 'model and views', 'base curve', 'portfolio', 'later']
     """
-    old, new = _Run.of(earlier), _Run.of(later)
+    old, new = SavedRun.of(earlier), SavedRun.of(later)
     before, after = old.spec.build_portfolios(), new.spec.build_portfolios()
     if not before and not after:
         raise ValueError("Neither run has a portfolio, so there is no capital to explain. Add [[portfolios]] to them.")
@@ -102,8 +104,7 @@ def analysis_of_change(earlier: RunLike, later: RunLike) -> AnalysisOfChange:
     old_base, new_base = old.spec.build_base(old.fit.panel), new.spec.build_base(new.fit.panel)
     notes = [
         f"From the capital on {old_base} to that on {new_base}. Each step keeps those above it, and all are on the "
-        "same "
-        "random numbers.",
+        "same random numbers.",
         *_doubts(old, new),
         *(f"{name} is not in the later run, so its capital falls to zero." for name in before if name not in after),
         *(f"{name} is not in the earlier run, so its capital starts at zero." for name in after if name not in before),
@@ -147,7 +148,7 @@ def analysis_of_change(earlier: RunLike, later: RunLike) -> AnalysisOfChange:
     return AnalysisOfChange(pd.concat(tables, names=["portfolio"]), tuple(notes))
 
 
-def _doubts(old: _Run, new: _Run) -> list[Finding]:
+def _doubts(old: SavedRun, new: SavedRun) -> list[Finding]:
     found = []
     for name, run in (("earlier", old), ("later", new)):
         if not run.fit.diagnose().ok:
@@ -168,7 +169,7 @@ def _has_the_same_changes(one: Panel, other: Panel) -> bool:
     )
 
 
-def _old_model_on_new_data(old: _Run, new: _Run) -> Estimate:
+def _old_model_on_new_data(old: SavedRun, new: SavedRun) -> Estimate:
     if old.model == new.model:
         return new.fit.estimate
     panel = new.fit.panel

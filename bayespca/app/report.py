@@ -10,7 +10,7 @@ from bayespca._utils.display import Section
 from bayespca._utils.findings import Finding
 from bayespca._utils.parallel import one_blas_thread
 from bayespca.app import chapters as own
-from bayespca.app import summary
+from bayespca.app import portfolio_chapter, summary
 from bayespca.app.findings import as_reported, said_once
 from bayespca.app.results import Figures
 from bayespca.app.tables import provenance, result_tables
@@ -21,7 +21,7 @@ from bayespca.plots.choices import view_intervals
 from bayespca.plots.risk import stress_curves
 from bayespca.posterior import compare
 from bayespca.report.folders import REPORT, staged
-from bayespca.report.pages import Chapters, Item, Picture, render, sections_in
+from bayespca.report.pages import APPENDIX, Chapters, Item, Picture, render, sections_in
 from bayespca.report.spreadsheets import write_csv, write_workbook
 
 _MAX_SPEC_LINES = 150
@@ -55,44 +55,63 @@ def findings_in(chapters: Chapters, results: Figures) -> list[Finding]:
 
 
 def chapters_of(results: Figures) -> Chapters:
-    """No picture is drawn until the page is."""
-    fit, used = results.fit, results.risk.residual
-    shown = shown_residual(fit.estimate, used)
-    chapters: Chapters = {"Stresses": _stresses(results), "Portfolios": _portfolios(results)}
+    """The body is for a committee, and the appendices for a statistician. No picture is drawn until the page is."""
+    return _body(results) | {f"{APPENDIX}: {name}": items for name, items in _appendices(results).items()}
+
+
+def _body(results: Figures) -> Chapters:
+    shown = shown_residual(results.fit.estimate, results.risk.residual)
+    caption = "Loadings: the curve's move for one standard deviation of each component."
+    chapters: Chapters = {
+        "Components": [Picture(partial(plots.loadings, results.fit, residual=shown), caption)],
+        "Stresses": [
+            own.stress_section(results),
+            Picture(partial(stress_curves, results.stresses, results.risk.panel), "Up and down stresses."),
+            own.partial_moves_section(results),
+        ],
+        "Portfolios": _portfolios(results),
+    }
+    if change := results.change:
+        picture = Picture(partial(plots.waterfall, change), "From the previous run's capital to this one's.")
+        chapters["Change since the previous run"] = [*change.sections(), picture]
+    if results.backtest:
+        chapters["Backtest"] = [*own.backtest_sections(results.backtest, results)]
     if results.sensitivity is not None:
-        picture = Picture(partial(plots.sensitivity, results.sensitivity), "One choice changed at a time.")
-        chapters["Sensitivity"] = [own.sensitivity_section(results), picture]
-    chapters["Judgement"] = [
-        components_section(fit.estimate),
-        views_section(results.forecast_fit.estimate, results.views),
-    ]
-    if results.views is not None:
-        chapters["Judgement"].append(
-            Picture(partial(view_intervals, results.views), "Each view, the data alone and the posterior.")
-        )
+        chapters["Sensitivity"] = [own.sensitivity_section(results)]
+    chapters["Judgement"] = [views_section(results.forecast_fit.estimate, results.views)]
+    chapters["Limits"] = [own.limits_section(results)]
+    return chapters
+
+
+def _appendices(results: Figures) -> Chapters:
+    fit, shown = results.fit, shown_residual(results.fit.estimate, results.risk.residual)
+    chapters: Chapters = {
+        "beside classical PCA": [
+            compare.eigenvalue_section(fit.estimate, shown),
+            Picture(partial(plots.eigenvalues, fit, residual=shown), "The posterior of each eigenvalue."),
+            components_section(fit.estimate),
+            compare.volatility_section(fit.estimate, shown),
+            Picture(partial(plots.covariance, fit, residual=shown), "Covariances of the changes."),
+            Picture(partial(plots.scores, fit), "Scores through time."),
+        ],
+        "the forecast": _forecast(results),
+        "portfolios": [section for name in results.capital for section in portfolio_chapter.appendix(name, results)],
+    }
     if fit.panel.columns.is_joint:
         picture = Picture(partial(plots.component_correlations, fit), "Correlations of the curves' own components.")
-        chapters["Between curves"] = [*fit.curve_sections(), picture]
-    chapters["Beside classical PCA"] = [
-        compare.eigenvalue_section(fit.estimate, shown),
-        Picture(
-            partial(plots.loadings, fit, residual=shown),
-            "Loadings: the curve's move for one standard deviation of each component.",
-        ),
-        Picture(partial(plots.eigenvalues, fit, residual=shown), "The posterior of each eigenvalue."),
-        compare.volatility_section(fit.estimate, shown),
-        Picture(partial(plots.covariance, fit, residual=shown), "Covariances of the changes."),
-        Picture(partial(plots.scores, fit), "Scores through time."),
-    ]
-    chapters["Checks"] = [
+        chapters["between curves"] = [*fit.curve_sections(), picture]
+    if (record := results.backtest) and len(record.forecasts):
+        picture = Picture(partial(plots.exceedances, record), "Outcomes by forecast date, under every model.")
+        chapters["backtest"] = [*record.result_sections()[1:], picture, record.description_section()]
+    chapters["checks"] = [
         *_of_each_fit(results, lambda own: own.diagnose().sections()[0]),
         compare.spread_section(fit.estimate),
     ]
     if any(curve.adjacent(2) for curve in fit.panel.curves):
         caption = "Adjacent spreads and butterflies, observed and modelled, with 90% bands."
-        chapters["Checks"].append(Picture(partial(plots.butterflies, fit), caption))
-    chapters["Checks"].append(tail_section(results.tails))
-    chapters["Method and data"] = _method_and_data(results)
+        chapters["checks"].append(Picture(partial(plots.butterflies, fit), caption))
+    chapters["checks"].append(tail_section(results.tails))
+    chapters["method and data"] = _method_and_data(results)
     return chapters
 
 
@@ -103,31 +122,23 @@ def _of_each_fit(results: Figures, section_of: Callable[[Fit], Section]) -> list
     return [replace(section, title=f"{section.title}: {job}") for job, section in sections.items()]
 
 
-def _stresses(results: Figures) -> list[Item]:
-    items: list[Item] = [
-        own.stress_section(results),
-        own.shape_section(results),
-        Picture(partial(stress_curves, results.stresses, results.risk.panel), "Up and down stresses."),
-        own.volatility_section(results),
-    ]
+def _forecast(results: Figures) -> list[Item]:
+    items: list[Item] = [own.shape_section(results), own.volatility_section(results)]
     if conditional := results.volatility_models.conditional:
-        items.append(
-            Picture(
-                partial(plots.volatility, Fit(conditional)), "Conditional volatility against the changes that followed."
-            )
-        )
+        caption = "Conditional volatility against the changes that followed."
+        items.append(Picture(partial(plots.volatility, Fit(conditional)), caption))
+    if results.sensitivity is not None:
+        items.append(Picture(partial(plots.sensitivity, results.sensitivity), "One choice changed at a time."))
+    if results.views is not None:
+        items.append(Picture(partial(view_intervals, results.views), "Each view, the data alone and the posterior."))
     return items
 
 
 def _portfolios(results: Figures) -> list[Item]:
     items: list[Item] = []
     for name, loss in results.losses.items():
-        first, *others = own.portfolio_sections(name, results)
-        items += [
-            first,
-            Picture(partial(plots.loss_curve, loss), f"{name}: the curve behind the loss, and its sources."),
-            *others,
-        ]
+        picture = Picture(partial(plots.loss_curve, loss), f"{name}: the curve behind the loss, and its sources.")
+        items += [*portfolio_chapter.overview(name, results), picture, *portfolio_chapter.details(name, results)]
     return items
 
 

@@ -20,6 +20,8 @@ from bayespca.risk.hedges import Hedge
 from bayespca.risk.model import RiskModel
 from bayespca.risk.stresses import curve_component_stresses
 from bayespca.risk.value_at_risk import ValueAtRisk
+from bayespca.studies.backtest_result import Backtest
+from bayespca.studies.change import AnalysisOfChange
 from bayespca.studies.volatility_models import VolatilityModels
 
 
@@ -38,6 +40,9 @@ class Figures(Displayed):
     volatility_models: VolatilityModels
     volatility_stresses: pd.DataFrame
     scenarios: pd.DataFrame | None
+    partial_moves: dict[str, pd.DataFrame]
+    change: AnalysisOfChange | None = None
+    backtest: Backtest | None = None
 
     @property
     def has_two_models(self) -> bool:

@@ -3,6 +3,7 @@
 import datetime as dt
 import os
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from bayespca._utils.progress import shows_progress
 from bayespca._utils.provenance import fingerprint, library_versions
 from bayespca.app import report, summary
 from bayespca.app.capital import Capital
+from bayespca.app.explain import RunLike, SavedRun, analysis_of_change
 from bayespca.app.results import Figures
 from bayespca.app.spec import Spec, SpecLike, read_spec
 from bayespca.app.spec_tables import Data
@@ -28,8 +30,10 @@ from bayespca.panel.histories import Curves, by_name, tidied
 from bayespca.reading.frames import within
 from bayespca.reading.read import example_curves
 from bayespca.report.pages import Chapters
+from bayespca.risk.hedges import named_instruments
 from bayespca.risk.making import risk_model, risk_model_of
 from bayespca.risk.moves import losses_under
+from bayespca.risk.portfolios import Sum
 from bayespca.studies.backtest import backtest
 from bayespca.studies.backtest_result import Backtest
 from bayespca.studies.sensitivity import Question, followed, sensitivity_table
@@ -82,6 +86,8 @@ def run(
     spec: SpecLike = None,
     curves: Curves | None = None,
     *,
+    previous: RunLike | None = None,
+    backtest: bool = False,
     executor: Executor | None = None,
     progressbar: bool = True,
 ) -> Results:
@@ -94,8 +100,12 @@ def run(
         shipped "default".
     curves : pandas.DataFrame or dict, optional
         As for `changes`. By default those in the specification's files, or else the example.
+    previous : Results, str or pathlib.Path, optional
+        An earlier run or its folder, for an analysis of the change in capital since then.
+    backtest : bool, default False
+        Whether to add the backtest that the specification describes.
     executor : concurrent.futures.Executor, optional
-        Where to run the refits of the sensitivity table. By default on two threads.
+        Where to run the refits of the sensitivity table and the backtest. By default on two threads.
     progressbar : bool, default True
         Whether to show progress, in a terminal or a notebook, once the work has taken a second.
 
@@ -103,7 +113,7 @@ def run(
     -------
     Results
         With `fit`, which describes history; `risk`, the forecast; and `stresses`,
-        `volatility_stresses`, `losses`, `hedges`, `sensitivity` and `write(folder)`.
+        `volatility_stresses`, `losses`, `hedges`, `sensitivity`, `change`, `backtest` and `write(folder)`.
 
     Examples
     --------
@@ -113,6 +123,9 @@ def run(
     True
     """
     spec = read_spec(spec)
+    earlier = None if previous is None else SavedRun.of(previous)
+    if earlier and not (spec.portfolios and earlier.spec.portfolios):
+        raise ValueError("An analysis of change needs [[portfolios]] in this run and in the previous one.")
     curves = _curves(spec, curves)
     spec = spec.changed(
         data={"fingerprint": _fingerprint(curves)}, sampler={"random_seed": resolve_seed(spec.sampler.random_seed)}
@@ -126,7 +139,9 @@ def run(
     for book in spec.portfolios:
         try:
             books[book.name].on(base)
-            if book.hedge_with is not None:
+            if instruments := named_instruments(book.build_instruments()):
+                Sum(tuple(leg for one in instruments.values() for leg in one.legs)).on(base)
+            elif book.hedge_with is not None:
                 panel.columns.find(book.hedge_with)
             if spec.risk.moves:
                 losses_under(books[book.name], base, spec.risk.moves, spec.risk.moves_kind)
@@ -149,20 +164,38 @@ def run(
     if books and result.panel.complete_rows is not None:
         mean = spec.build_risk_options(result.panel).mean
         classical = risk_model(result.classical, mean=mean, random_seed=risk.random_seed)
-    capital = {book.name: Capital.of(spec, book, risk, classical, base) for book in spec.portfolios}
+    completed = {name: risk.given(moves, base) for name, moves in (spec.risk.partial_moves or {}).items()}
+    capital = {book.name: Capital.of(spec, book, risk, classical, base, completed) for book in spec.portfolios}
     both = VolatilityModels.around(posterior, spec.build_conditional(), result.estimate)
     if spec.risk.sensitivity:
         question = Question(followed(panel.columns), books, base, level, spec.risk.scenarios, options)
         table = sensitivity_table(curves, data, model, posterior, question, executor, both.fits)
     stresses, by_model = risk.stresses(base, level=level), both.stresses(options, base, level)
-    return Results(spec, dt.date.today(), result, risk, base, stresses, capital, table, both, by_model, scenarios)
+    results = Results(
+        spec, dt.date.today(), result, risk, base, stresses, capital, table, both, by_model, scenarios, completed
+    )
+    return replace(
+        results,
+        change=analysis_of_change(earlier, results) if earlier else None,
+        backtest=_whole(_backtest(spec, curves, executor=executor)) if backtest else None,
+    )
+
+
+def _whole(record: Backtest) -> Backtest:
+    """A backtest returns what it has when it is interrupted, but a run must stop."""
+    if record.unfinished:
+        raise KeyboardInterrupt
+    return record
 
 
 def run_backtest(spec: Spec, **running: Any) -> Backtest:
     """The backtest of a specification's data, model and portfolios."""
     if spec.views or spec.risk.mean != "zero" or spec.risk.state not in ("latest", "long_run"):
         warn("The backtest leaves out views, any mean change and any dated state: they rest on what is known today.")
-    curves = _curves(spec, None)
+    return _backtest(spec, _curves(spec, None), **running)
+
+
+def _backtest(spec: Spec, curves: dict[str | None, pd.DataFrame], **running: Any) -> Backtest:
     data, model = spec.change_options, spec.build_model()
     curves = {name: frame[within(frame.index, None, data.end)] for name, frame in curves.items()}
     options: dict[str, Any] = (

@@ -44,6 +44,7 @@ from bayespca.reading.base_curves import read_base
 from bayespca.reading.moves import read_moves
 from bayespca.reading.schedules import read_schedule
 from bayespca.reading.sources import read_bytes
+from bayespca.risk.instruments import read_bonds
 from bayespca.risk.making import RiskOptions
 from bayespca.risk.portfolios import Portfolio
 
@@ -86,6 +87,8 @@ class Spec(Table):
             raise ValueError("two curves have the same name")
         if self.curves and self.data.base:
             raise ValueError("with several curves, each has its own base: write [curves.base]")
+        if self.risk.floor and not str(self.risk.standard_formula).startswith("basel"):
+            raise ValueError("risk.floor belongs to Basel's shocks: set risk.standard_formula")
         if self.scenarios.given() and not self.scenarios.format:
             raise ValueError("scenarios.format is missing: choose 'csv' or 'parquet'")
         return self
@@ -264,13 +267,25 @@ def _located(spec: Spec, folder: Path) -> Spec:
         tables["risk"]["moves"] = moves.to_dict("index")
     if path := tables["scenarios"].get("drivers"):
         tables["scenarios"]["drivers"] = str((folder / Path(path).expanduser()).resolve())
-    for book in (part for whole in tables["portfolios"] for part in (whole, *whole.get("parts", ()))):
-        for key in ("cash_flows", "key_rates"):
-            if isinstance(book.get(key), str):
-                options = _taken(book, "amounts") | {"valuation_date": book.get("valuation_date")}
-                pairs = read_schedule(folder / Path(book[key]).expanduser(), **options)
-                book |= {key: list(pairs), "source": pairs.source}
+    for book in tables["portfolios"]:
+        instruments = book["hedge_with"].values() if isinstance(book.get("hedge_with"), dict) else ()
+        for holding in (book, *book.get("parts", ()), *(one for one in instruments if isinstance(one, dict))):
+            _read_into(holding, folder)
     return Spec.model_validate(tables)
+
+
+def _read_into(holding: dict[str, Any], folder: Path) -> None:
+    date = {"valuation_date": holding.get("valuation_date")}
+    for key in ("cash_flows", "key_rates"):
+        if isinstance(holding.get(key), str):
+            pairs = read_schedule(folder / Path(holding[key]).expanduser(), **_taken(holding, "amounts"), **date)
+            holding |= {key: list(pairs), "source": pairs.source}
+    if "bonds" in holding and "cash_flows" not in holding:
+        path = folder / Path(holding.pop("bonds")).expanduser()
+        flows = read_bonds(path, **_taken(holding, "frequency", "units"), **date)
+        holding.setdefault("extrapolation", flows.extrapolation)
+        holding.setdefault("index_linked", flows.index_linked)
+        holding |= {"cash_flows": flows.schedule.T.tolist(), "source": flows.source}
 
 
 def _taken(table: dict[str, Any], *others: str) -> dict[str, Any]:

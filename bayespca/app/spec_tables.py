@@ -14,6 +14,7 @@ from bayespca.reading.frames import When
 from bayespca.reading.read import read_curves
 from bayespca.reading.terms import as_date
 from bayespca.reading.units import TO_PERCENT
+from bayespca.risk import instruments
 from bayespca.risk.portfolios import CashFlows, KeyRates, Portfolio
 
 
@@ -206,7 +207,12 @@ class Risk(Table):
     base_date: str | dt.date | None = None
     scenarios: int = Field(default=100_000, gt=0)
     sensitivity: bool = True
-    standard_formula: Literal["solvency_ii", "solvency_ii_2027", "solvency_uk"] | None = None
+    standard_formula: Literal["solvency_ii", "solvency_ii_2027", "solvency_uk", "basel_2016", "basel_2026"] | None = (
+        None
+    )
+    floor: Literal["eu"] | None = None
+    # By name, the moves of some maturities in basis points, from which the model finds the rest.
+    partial_moves: dict[str, dict[str, float]] | None = None
     # By name, a parallel move or moves by label, in basis points; or the path of a file of them.
     moves: dict[str, float | dict[str, float]] | str | None = None
     moves_kind: Literal["zero", "par"] | None = None
@@ -247,32 +253,61 @@ class Scenarios(Extrapolated):
     drivers: str | None = None
 
 
+class Bond(Table):
+    notional: float
+    coupon: float
+    maturity: float | dt.date | str
+    frequency: int | None = None
+    index_ratio: float | None = None
+
+
+class Swap(Table):
+    notional: float
+    fixed_rate: float
+    maturity: float | dt.date | str
+    frequency: int | None = None
+
+
 class Holding(Extrapolated, Reading):
     # Pairs of years and amount, or the path of a file with those two columns.
     cash_flows: list[list[float]] | str | None = None
     key_rates: list[list[float]] | str | None = None
+    bond: Bond | None = None
+    swap: Swap | None = None
+    # The path of a listing, which is read into cash flows.
+    bonds: str | None = None
     curve: str | None = None
     compounding: str | None = None
     interpolation: str | None = None
     spread: float | None = None
+    index_linked: bool | None = None
     scale: float | None = None
     valuation_date: str | dt.date | None = None
     amounts: str | list[str] | None = None
+    frequency: int | None = None
+    units: str | None = None
     # How its file was read, once that is done.
     source: str | None = None
 
     def build(self) -> Portfolio:
-        if (self.cash_flows is None) == (self.key_rates is None) or (
-            self.key_rates and self.given("compounding", "spread")
+        if len(self.given("cash_flows", "key_rates", "bonds", "bond", "swap")) != 1 or (
+            self.key_rates and self.given("compounding", "spread", "index_linked")
         ):
-            raise ValueError("Give it either cash_flows, with any compounding and spread, or key_rates.")
-        schedule: Any = self.key_rates if self.cash_flows is None else self.cash_flows
-        options = self.given("compounding", "interpolation", "spread", "curve", "source")
-        if self.cash_flows is not None:
-            options |= self.given("valuation_date")
-        portfolio = (KeyRates if self.cash_flows is None else CashFlows)(
-            schedule, extrapolation=self.build_extrapolation(), **options
-        )
+            raise ValueError(
+                "Give it either cash_flows, bonds, a bond or a swap, with any compounding and spread; or key_rates."
+            )
+        if unused := self.given("times", "time_unit", "frequency", "units"):
+            raise ValueError(f"{format_list(unused)} is for reading a file, and has none to apply to.")
+        options = self.given("compounding", "interpolation", "spread", "curve", "index_linked", "source")
+        options["extrapolation"] = self.build_extrapolation()
+        schedule: Any = self.cash_flows if self.key_rates is None else self.key_rates
+        if self.key_rates is not None:
+            portfolio: Portfolio = KeyRates(schedule, **options)
+        elif terms := self.bond or self.swap:
+            kind = instruments.Bond if self.bond else instruments.Swap
+            portfolio = kind(**terms.given(), **options, **self.given("valuation_date"))
+        else:
+            portfolio = CashFlows(schedule, **options, **self.given("valuation_date"))
         return portfolio if self.scale is None else self.scale * portfolio
 
 
@@ -280,7 +315,9 @@ class Book(Holding):
     """A holding of its own, or `parts` that are added up, or both."""
 
     name: str = Field(min_length=1, max_length=200)
-    hedge_with: list[float] | dict[str, list[float]] | None = None
+    hedge_with: list[float] | dict[str, list[float]] | dict[str, Holding] | None = None
+    # Losses, for each of which the likeliest move is found.
+    reverse: list[float] | None = None
     parts: list[Holding] | None = None
 
     def build(self) -> Portfolio:
@@ -289,6 +326,11 @@ class Book(Holding):
             return reduce(add, [*own, *(part.build() for part in self.parts or ())])
         except ValueError as error:
             raise ValueError(f"Portfolio {self.name!r}: {error}") from None
+
+    def build_instruments(self) -> Any:
+        if not isinstance(self.hedge_with, dict):
+            return self.hedge_with
+        return {name: one.build() if isinstance(one, Holding) else one for name, one in self.hedge_with.items()}
 
 
 class Backtest(Table):

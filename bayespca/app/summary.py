@@ -92,15 +92,15 @@ def _capital(results: Figures) -> Section:
     for name, row in table.iterrows():
         error, hedged_error = row["monte_carlo_error"], row["hedged_monte_carlo_error"]
         rows[name] = {
+            "currency": results.capital[str(name)].currency,
             "present value": format_money(row["present_value"], error),
             f"capital ({model})": format_money(row["capital"], error),
             "90% interval": f"{format_money(row['lower'], error)} to {format_money(row['upper'], error)}",
             "classical PCA": format_money(row["classical"], error),
             f"standard formula ({rules})": format_money(row["standard_formula"], error),
-            f"capital, hedged ({model})": format_money(row["hedged"], hedged_error or error),
-            f"standard formula, hedged ({rules})": format_money(row["hedged_standard_formula"], hedged_error or error),
+            "capital, hedged as proposed": format_money(row["hedged"], hedged_error or error),
         }
-    lines = [f"The standard formula is that of {RULES[results.rules].title}."]
+    lines = [f"The standard formula is that of {RULES[results.rules].with_floor(results.spec.risk.floor).title}."]
     reasons = {
         "present_value": "Key rates have no present value",
         "classical": "Classical PCA takes no gaps, so it lacks maturities that matter",

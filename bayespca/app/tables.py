@@ -7,9 +7,11 @@ import xarray as xr
 from bayespca._utils.display import Section
 from bayespca._utils.intervals import STATISTICS, summarise
 from bayespca._utils.provenance import format_versions
+from bayespca.app.capital import Capital
 from bayespca.app.results import Figures
 from bayespca.fitting.sections import shown_residual
 from bayespca.posterior import across_curves, compare
+from bayespca.reading.labels import format_maturity
 
 
 def provenance(results: Figures) -> list[Section]:
@@ -39,6 +41,28 @@ def _index(values: xr.DataArray) -> pd.MultiIndex:
     )
 
 
+def _alike(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """Where some hedges have named instruments and others maturities, all are labelled by text."""
+    if len({tuple(table.index.names) for table in tables.values()}) == 1:
+        return tables
+    return {
+        name: table.set_axis(
+            pd.Index(
+                [" ".join(map(format_maturity, key)) for key in table.index.to_frame().values.tolist()],
+                name="instrument",
+            )
+        )
+        for name, table in tables.items()
+    }
+
+
+def _reverse_table(capital: Capital) -> pd.DataFrame | None:
+    moves = {
+        found.loss: found.move.to_frame("move").assign(return_period=found.return_period) for found in capital.reverse
+    }
+    return pd.concat(moves, names=["loss"]) if moves else None
+
+
 def result_tables(results: Figures) -> dict[str, pd.DataFrame]:
     """By file name. Volatilities and stresses are in the report's units, and covariances in those of the changes."""
     fit = results.fit
@@ -61,6 +85,8 @@ def result_tables(results: Figures) -> dict[str, pd.DataFrame]:
         ),
         "sensitivity": results.sensitivity,
         "views": results.views,
+        "partial_moves_bp": pd.concat(results.partial_moves, names=["move"]) if results.partial_moves else None,
+        "analysis_of_change": results.change.table if results.change else None,
         "eigenvalues": pd.concat(
             {name: _by_statistic(found[name]) for name in ("eigenvalues", "explained_variance_ratio", "angle")},
             names=["quantity"],
@@ -93,12 +119,18 @@ def result_tables(results: Figures) -> dict[str, pd.DataFrame]:
             "component_correlations": correlations.set_axis([" ".join(name) for name in correlations.columns], axis=1),
             "basis_bp": across_curves.basis_table(fit.estimate),
         }
+    if record := results.backtest:
+        tables["backtest_summary"] = record.summary() if len(record.forecasts) else None
+        tables |= {f"backtest_{name}": getattr(record, name).set_index("date") for name in ("forecasts", "failures")}
     if losses := results.losses:
         by_portfolio = {
             "contributions": {name: loss.contributions for name, loss in losses.items()},
             "loss_curves": {name: loss.curve for name, loss in losses.items()},
-            "hedges": {name: hedge.ratios for name, hedge in results.hedges.items()},
-            "hedge_notionals": {name: hedge.notionals for name, hedge in results.hedges.items()},
+            "balance_sheets": {name: capital.balance_sheet for name, capital in results.capital.items()},
+            "key_rates": {name: capital.key_rates.to_frame() for name, capital in results.capital.items()},
+            "reverse_stresses_bp": {name: _reverse_table(capital) for name, capital in results.capital.items()},
+            "hedges": _alike({name: hedge.ratios for name, hedge in results.hedges.items()}),
+            "hedge_notionals": _alike({name: hedge.notionals for name, hedge in results.hedges.items()}),
             "named_moves": {name: capital.moves for name, capital in results.capital.items()},
             "worst_periods": {name: capital.replay for name, capital in results.capital.items()},
         }

@@ -63,7 +63,9 @@ def stress_curves(found: xr.Dataset, panel: Panel) -> Figure:
         x = style.along_curve(ax, Columns((curve,)))
         for direction, colour, table in zip(("up", "down"), (ORANGE, BLUE), both, strict=True):
             style.band(ax, x, table, colour, f"{direction}: predictive, with {ci_prob:.0%} interval")
-            ax.plot(x, table[:, 0], label="classical", **CLASSICAL)
+            # With gaps A's entries rest on different rows, so its components mean little.
+            if title not in found["component"] or not panel.has_gaps:
+                ax.plot(x, table[:, 0], label="classical", **CLASSICAL)
         ax.set(title=style.plain(title), ylabel=f"{100 * level:g}% move (bp)")
     return style.legend(figure)
 

@@ -21,6 +21,9 @@ class Picture:
         return base64.b64encode(as_png(self.draw())).decode()
 
 
+# The chapters whose names start with this begin on a new page.
+APPENDIX = "Appendix"
+
 # A string is shown as preformatted text.
 type Item = Section | Picture | str
 type Chapters = dict[str, list[Item]]
@@ -37,5 +40,10 @@ def render(title: str, ok: bool, verdict: str, opening: Sequence[Section], chapt
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
     )
     return environment.get_template("page.html").render(
-        title=title, ok=ok, verdict=verdict, opening=opening, chapters=chapters
+        first_appendix=next((name for name in chapters if name.startswith(APPENDIX)), None),
+        title=title,
+        ok=ok,
+        verdict=verdict,
+        opening=opening,
+        chapters=chapters,
     )

@@ -124,7 +124,7 @@ def test_the_report_opens_with_one_screen_and_explains_every_blank(folder):
     page = (folder / "out" / "report.html").read_text(encoding="utf-8")
     opening = page.split("<nav>")[0]
     assert all(
-        words in opening for words in ("passed its diagnostics", "capital, hedged", "from 30 January 2027", "Run on")
+        words in opening for words in ("passed its diagnostics", "hedged as proposed", "from 30 January 2027", "Run on")
     )
     for words in (
         "Swaptions &lt;imply&gt; it.",
@@ -138,3 +138,42 @@ def test_the_report_opens_with_one_screen_and_explains_every_blank(folder):
     for section in re.findall(r"<section>(.*?)</section>", page, re.DOTALL):
         text, _, table = section.partition("<table>")
         assert ">n/a<" not in table or "n/a" in text, text
+
+
+def test_one_pack_has_the_book_its_change_and_its_backtest(earlier, tmp_path):
+    (tmp_path / "gilts.csv").write_text("coupon,maturity,nominal\n4,2026-06-07,200\n")
+    (tmp_path / "spec.toml").write_text(
+        "[risk]\nstandard_formula = 'basel_2026'\nfloor = 'eu'\nsensitivity = false\nscenarios = 20000\n"
+        "[risk.partial_moves]\nrise = { 10Y = 100 }\n[sampler]\nrandom_seed = 1\n"
+        "[backtest]\nstart = 2017\nevery = 12\n"
+        "[[portfolios]]\nname = 'annuity'\ncash_flows = [[9, -300]]\nreverse = [5]\n"
+        "hedge_with = { '10Y swap' = { swap = { notional = 1, fixed_rate = 2, maturity = 10 } } }\n"
+        "[[portfolios.parts]]\nbonds = 'gilts.csv'\nvaluation_date = 2019-12-31\n"
+        "[[portfolios.parts]]\nbond = { notional = 50, coupon = 3, maturity = 2024-06-30 }\nvaluation_date = 2019-12-31\n"
+        "[[portfolios]]\nname = 'cash'\ncash_flows = [[0, 5], [1, 5]]\n"
+    )
+    previous, out = earlier.write(tmp_path / "earlier").parent, tmp_path / "out"
+    arguments = ["run", "--model", tmp_path / "spec.toml", "--previous", previous, "--backtest", "--out", out]
+    assert CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).exit_code == 0
+    body = (out / "report.html").read_text(encoding="utf-8").partition("class=appendix")[0]
+    for words in ("assets and liabilities, in USD", "Key rates", "This hedge is not held", "steepener", "Analysis of"):
+        assert words in body
+    assert "How the forecast would have done" in body and "Solvency" not in body and "kurtosis" not in body
+
+    def table(name):
+        return pd.read_csv(out / f"{name}.csv").query("portfolio == 'annuity'")
+
+    risk, dated = bp.risk_model(bp.example_curves(), random_seed=1), {"valuation_date": "2019-12-31"}
+    assets = bp.Bond(200, 4, "2026-06-07", **dated) + bp.Bond(50, 3, "2024-06-30", **dated)
+    book, moves = assets + bp.CashFlows({9: -300}), table("named_moves").set_index("move")["loss"]
+    values = [risk.value_at_risk(held).present_value for held in (assets, book - assets, book)]
+    np.testing.assert_allclose(table("balance_sheets")["value"], values)
+    np.testing.assert_allclose(table("key_rates")["key_rate"], risk.key_rates(book))
+    np.testing.assert_allclose(table("reverse_stresses_bp")["move"], risk.reverse(book, 5).move, rtol=1e-5)
+    np.testing.assert_allclose(moves[:6], risk.revalue(book, "basel_2026", floor="eu")["loss"])
+    assert moves["rise"] == pytest.approx(risk.revalue(book, risk.given({10: 100})["median"])["loss"].item())
+    hedge = risk.hedge(book, instruments={"10Y swap": bp.Swap(1, 2, 10)})
+    assert table("hedge_notionals")["median"].item() == pytest.approx(hedge.notionals["median"].item())
+    assert table("analysis_of_change")["capital"].iloc[0] == pytest.approx(capital(earlier))
+    assert pd.read_csv(out / "backtest_failures.csv").empty
+    assert capital(bp.run(out / "specification.toml")) == pytest.approx(table("capital")["capital"].item())
