@@ -18,6 +18,7 @@ from .fitting.fits import fit_bolt_on as fit_bolt_on
 from .fitting.loading import load as load
 from .fitting.result import Fit as Fit
 from .fitting.tracks import compare_tracks as compare_tracks
+from .forecast.reversion import Reversion as Reversion
 from .model.pymc_model import build_model as build_model
 from .model.volatility import Conditional as Conditional
 from .panel.changes import changes as changes

@@ -12,6 +12,7 @@ NAMES = (
     "reading",
     "revaluation",
     "books",
+    "paths",
     "job",
     "scale",
     "coverage",

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from bayespca._utils.arrays import evenly_spaced
 from bayespca._utils.checks import format_list
 from bayespca._utils.display import Section, format_money, format_moves
 from bayespca._utils.findings import Finding, Severity
@@ -94,6 +95,25 @@ def partial_moves_section(results: Figures) -> Section:
     return Section(title, table=pd.DataFrame(rows, labels) if rows else None)
 
 
+def paths_section(results: Figures) -> Section:
+    assert results.paths is not None
+    paths, columns = results.paths, results.risk.panel.columns
+    shown, years = columns.nearest(*((10,) if columns.is_joint else (2, 10, 30))), paths["year"].values
+    years = years[evenly_spaced(len(years), 11)]
+    figures = np.quantile(paths.values[..., shown][:, years], [0.5, 0.05, 0.95], axis=0).T
+    table = pd.DataFrame(
+        {
+            columns.labels[column]: [f"{median:z.2f} ({lower:z.2f} to {upper:z.2f})" for median, lower, upper in own]
+            for column, own in zip(shown, figures, strict=True)
+        },
+        pd.Index(years, name="year"),
+    )
+    lines = [f"{len(paths):,} paths. {paths.attrs['reversion']}"]
+    if lacking := [name for name in results.capital if name not in results.projections]:
+        lines.append(f"Key rates never fall due, so there is no projection of {format_list(lacking)}.")
+    return Section("Median yields in percent, with 90% intervals", lines, table)
+
+
 def backtest_sections(record: Backtest, results: Figures) -> list[Section]:
     """Of the model that gives the capital, beside classical PCA."""
     lines = [record.settings[0], "Views are left out, since they rest on what is known today."][
@@ -132,7 +152,7 @@ def limits_section(results: Figures) -> Section:
         f"{history}. So few years cannot confirm a {100 * results.spec.risk.level:g}% figure: its size rests on the "
         "shape assumed for the tails.",
         "Intervals cover the uncertainty of the parameters, and not that of the choice of model or of window.",
-        "The curve moves at once. Nothing ages or accrues, and no one trades meanwhile.",
+        "For capital the curve moves at once. Nothing ages or accrues, and no one trades meanwhile.",
         "Exchange rates, credit spreads and options are not modelled. Amounts are taken to be in one currency.",
     ]
     if isinstance(results.forecast_fit.settings.volatility, Conditional):

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import pandas as pd
+
 from bayespca import plots
 from bayespca._utils.display import Section
 from bayespca._utils.findings import Finding
@@ -13,7 +15,7 @@ from bayespca.app import chapters as own
 from bayespca.app import portfolio_chapter, summary
 from bayespca.app.findings import as_reported, said_once
 from bayespca.app.results import Figures
-from bayespca.app.tables import provenance, result_tables
+from bayespca.app.tables import path_table, provenance, result_tables
 from bayespca.fitting.result import Fit
 from bayespca.fitting.sections import components_section, description_section, shown_residual, views_section
 from bayespca.forecast.tail_check import tail_section
@@ -39,14 +41,21 @@ def write_results(results: Figures, chapters: Chapters, folder: Path, overwrite:
         tables = result_tables(results)
         for name, table in tables.items():
             write_csv(table, stage / f"{name}.csv")
-        if results.scenarios is not None and results.spec.scenarios.format == "csv":
-            write_csv(results.scenarios, stage / "scenarios.csv")
-        elif results.scenarios is not None:
-            results.scenarios.to_parquet(stage / "scenarios.parquet")
+        if results.scenarios is not None:
+            _write_table(results.scenarios, stage / f"scenarios.{results.spec.scenarios.format}")
+        if results.spec.paths.format and results.paths is not None:
+            _write_table(path_table(results), stage / f"paths.{results.spec.paths.format}")
         units = "Intervals are 90% and equal-tailed. Loadings and covariances are in percentage points, or in logs."
         about = [Section(results.spec.title, [summary.verdict(results), units]), *opening, *sections_in(chapters)]
         write_workbook([Section(section.title, section.lines) for section in about], tables, stage / "report.xlsx")
     return folder / REPORT
+
+
+def _write_table(table: pd.DataFrame, path: Path) -> None:
+    if path.suffix == ".csv":
+        write_csv(table, path)
+    else:
+        table.to_parquet(path)
 
 
 def findings_in(chapters: Chapters, results: Figures) -> list[Finding]:
@@ -71,6 +80,8 @@ def _body(results: Figures) -> Chapters:
         ],
         "Portfolios": _portfolios(results),
     }
+    if results.paths is not None:
+        chapters["The years ahead"] = _years_ahead(results)
     if change := results.change:
         picture = Picture(partial(plots.waterfall, change), "From the previous run's capital to this one's.")
         chapters["Change since the previous run"] = [*change.sections(), picture]
@@ -131,6 +142,17 @@ def _forecast(results: Figures) -> list[Item]:
         items.append(Picture(partial(plots.sensitivity, results.sensitivity), "One choice changed at a time."))
     if results.views is not None:
         items.append(Picture(partial(view_intervals, results.views), "Each view, the data alone and the posterior."))
+    return items
+
+
+def _years_ahead(results: Figures) -> list[Item]:
+    assert results.paths is not None
+    items: list[Item] = [own.paths_section(results), Picture(partial(plots.paths, results.paths), "Yields by year.")]
+    for name, projection in results.projections.items():
+        section = replace(
+            projection.sections()[0], title=f"{name}: projected value", lines=["Cash earns the one-year rate."]
+        )
+        items += [section, Picture(partial(plots.projection, projection), f"{name}: its value by year.")]
     return items
 
 

@@ -1,7 +1,7 @@
 """All that a run computes."""
 
 import datetime as dt
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,7 @@ from bayespca.panel.horizon import horizon_years
 from bayespca.posterior.across_curves import SHAPES
 from bayespca.risk.hedges import Hedge
 from bayespca.risk.model import RiskModel
+from bayespca.risk.projection import Projection
 from bayespca.risk.stresses import curve_component_stresses
 from bayespca.risk.value_at_risk import ValueAtRisk
 from bayespca.studies.backtest_result import Backtest
@@ -41,6 +42,8 @@ class Figures(Displayed):
     volatility_stresses: pd.DataFrame
     scenarios: pd.DataFrame | None
     partial_moves: dict[str, pd.DataFrame]
+    paths: xr.DataArray | None = None
+    projections: dict[str, Projection] = field(default_factory=dict)
     change: AnalysisOfChange | None = None
     backtest: Backtest | None = None
 

@@ -33,7 +33,7 @@ from bayespca.report.pages import Chapters
 from bayespca.risk.hedges import named_instruments
 from bayespca.risk.making import risk_model, risk_model_of
 from bayespca.risk.moves import losses_under
-from bayespca.risk.portfolios import Sum
+from bayespca.risk.portfolios import KeyRates, Sum
 from bayespca.studies.backtest import backtest
 from bayespca.studies.backtest_result import Backtest
 from bayespca.studies.sensitivity import Question, followed, sensitivity_table
@@ -113,7 +113,8 @@ def run(
     -------
     Results
         With `fit`, which describes history; `risk`, the forecast; and `stresses`,
-        `volatility_stresses`, `losses`, `hedges`, `sensitivity`, `change`, `backtest` and `write(folder)`.
+        `volatility_stresses`, `losses`, `hedges`, `sensitivity`, `paths`, `projections`, `change`,
+        `backtest` and `write(folder)`.
 
     Examples
     --------
@@ -174,6 +175,14 @@ def run(
     results = Results(
         spec, dt.date.today(), result, risk, base, stresses, capital, table, both, by_model, scenarios, completed
     )
+    if years := spec.paths.years:
+        asked: dict[str, Any] = {"n": spec.paths.count or 10_000, "reversion": spec.paths.build_reversion()}
+        projections = {
+            book.name: risk.project(books[book.name], years, base, threshold=book.threshold or 0, **asked)
+            for book in spec.portfolios
+            if not any(isinstance(leg, KeyRates) for leg in books[book.name].legs)
+        }
+        results = replace(results, paths=risk.paths(years, base, **asked), projections=projections)
     return replace(
         results,
         change=analysis_of_change(earlier, results) if earlier else None,

@@ -23,6 +23,7 @@ from bayespca.app.spec_tables import (
     Data,
     History,
     Model,
+    Paths,
     Prior,
     Reading,
     Risk,
@@ -72,6 +73,7 @@ class Spec(Table):
     risk: Risk = Risk()
     portfolios: list[Book] = []
     scenarios: Scenarios = Scenarios()
+    paths: Paths = Paths()
     backtest: Backtest = Backtest()
 
     @model_validator(mode="after")
@@ -87,6 +89,8 @@ class Spec(Table):
             raise ValueError("two curves have the same name")
         if self.curves and self.data.base:
             raise ValueError("with several curves, each has its own base: write [curves.base]")
+        if self.paths.given() and self.paths.years is None and self.risk.mean != "reverting":
+            raise ValueError("paths.years is missing")
         if self.risk.floor and not str(self.risk.standard_formula).startswith("basel"):
             raise ValueError("risk.floor belongs to Basel's shocks: set risk.standard_formula")
         if self.scenarios.given() and not self.scenarios.format:
@@ -161,7 +165,8 @@ class Spec(Table):
         return panel.base(cast(BaseLike, given))
 
     def build_risk_options(self, panel: Panel) -> RiskOptions:
-        return RiskOptions(self.risk.residual, panel.mean if self.risk.mean == "historical" else None, self.risk.state)
+        means = {"zero": None, "historical": panel.mean, "reverting": self.paths.build_reversion()}
+        return RiskOptions(self.risk.residual, means[self.risk.mean], self.risk.state)
 
     def build_portfolios(self) -> dict[str, Portfolio]:
         return {book.name: book.build() for book in self.portfolios}
@@ -245,7 +250,11 @@ def _migrated(spec: Spec) -> Spec:
     """One that was saved before 0.3.0 keeps the defaults of its time."""
     if spec.data.fingerprint is None or spec.saved_by is not None:
         return spec
-    return spec.changed(model={"volatility": spec.model.volatility or "constant"}, risk={"moves_kind": "par"})
+    return spec.changed(
+        model={"volatility": spec.model.volatility or "constant"},
+        conditional={"lower_bound": False},
+        risk={"moves_kind": "par"},
+    )
 
 
 def _located(spec: Spec, folder: Path) -> Spec:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from bayespca._utils.checks import format_list
 from bayespca.curves import extrapolation
+from bayespca.forecast.reversion import Reversion
 from bayespca.reading.frames import When
 from bayespca.reading.read import read_curves
 from bayespca.reading.terms import as_date
@@ -143,6 +144,7 @@ class Conditional(Table):
     power: float | None = None
     df: float | None = None
     shared_state: bool | None = None
+    lower_bound: bool | None = None
 
 
 class Prior(Table):
@@ -203,7 +205,7 @@ class Risk(Table):
     level: float = Field(default=0.995, gt=0.5, lt=1)
     residual: Literal["observed", "model"] = "observed"
     state: str | dt.date = "latest"
-    mean: Literal["zero", "historical"] = "zero"
+    mean: Literal["zero", "historical", "reverting"] = "zero"
     base_date: str | dt.date | None = None
     scenarios: int = Field(default=100_000, gt=0)
     sensitivity: bool = True
@@ -251,6 +253,26 @@ class Scenarios(Extrapolated):
     count: int | None = None
     maturities: list[float] | dict[str, list[float]] | None = None
     drivers: str | None = None
+
+
+class Paths(Table):
+    """Paths are simulated if there are years, and written if there is a format too."""
+
+    years: int | None = None
+    count: int | None = None
+    format: Literal["csv", "parquet"] | None = None
+    shape: float | None = None
+    level: float | None = None
+    # A level, or pairs of years and percent; or those by name of curve.
+    target: float | list[list[float]] | dict[str, float | list[list[float]]] | None = None
+
+    def build_reversion(self) -> Reversion:
+        def built(target: Any) -> Any:
+            if isinstance(target, dict):
+                return {name: built(own) for name, own in target.items()}
+            return pd.Series(dict(target)) if isinstance(target, list) else target
+
+        return Reversion(**self.given("shape", "level"), target=built(self.target))
 
 
 class Bond(Table):
@@ -318,6 +340,8 @@ class Book(Holding):
     hedge_with: list[float] | dict[str, list[float]] | dict[str, Holding] | None = None
     # Losses, for each of which the likeliest move is found.
     reverse: list[float] | None = None
+    # The value that it should not fall below along the paths.
+    threshold: float | None = None
     parts: list[Holding] | None = None
 
     def build(self) -> Portfolio:

@@ -63,6 +63,14 @@ def _reverse_table(capital: Capital) -> pd.DataFrame | None:
     return pd.concat(moves, names=["loss"]) if moves else None
 
 
+def path_table(results: Figures) -> pd.DataFrame:
+    """Yields in percent, with a row for each scenario and year."""
+    assert results.paths is not None
+    count, years, size = results.paths.shape
+    index = pd.MultiIndex.from_product([range(1, count + 1), range(years)], names=["scenario", "year"])
+    return pd.DataFrame(results.paths.values.reshape(-1, size), index, results.risk.panel.labels)
+
+
 def result_tables(results: Figures) -> dict[str, pd.DataFrame]:
     """By file name. Volatilities and stresses are in the report's units, and covariances in those of the changes."""
     fit = results.fit
@@ -119,6 +127,11 @@ def result_tables(results: Figures) -> dict[str, pd.DataFrame]:
             "component_correlations": correlations.set_axis([" ".join(name) for name in correlations.columns], axis=1),
             "basis_bp": across_curves.basis_table(fit.estimate),
         }
+    if results.projections:
+        found_by_name = {
+            name: one.quantiles.assign(chance_below=one.chance_below) for name, one in results.projections.items()
+        }
+        tables["projections"] = pd.concat(found_by_name, names=["portfolio"]).rename(columns=str)
     if record := results.backtest:
         tables["backtest_summary"] = record.summary() if len(record.forecasts) else None
         tables |= {f"backtest_{name}": getattr(record, name).set_index("date") for name in ("forecasts", "failures")}

@@ -73,8 +73,9 @@ def load(path: str | os.PathLike[str]) -> Fit:
         record = storage.take_record(tree, _CLASSES)
     groups = {node.path.lstrip("/") or "/": node.to_dataset(inherit=False) for node in tree.subtree}
     panel, settings = record["panel"], record["settings"]
-    if version < 3 and panel.columns.is_joint and isinstance(settings.volatility, Conditional):
-        settings = replace(settings, volatility=replace(settings.volatility, shared_state=False))
+    if version < 3 and isinstance(settings.volatility, Conditional):
+        as_made = replace(settings.volatility, shared_state=not panel.columns.is_joint, lower_bound=False)
+        settings = replace(settings, volatility=as_made)
     if version < 3 and settings.views:
         groups |= draws_without_views(settings, panel)
     if isinstance(settings, Tiered) and (first := first_tier(settings, scaling := settings.scale(panel))):

@@ -16,6 +16,7 @@ from bayespca.covariance.densities import normal_log_densities
 from bayespca.covariance.factored import Covariances
 from bayespca.covariance.views import conditioned
 from bayespca.forecast.mixtures import NormalMixture
+from bayespca.forecast.reversion import Dynamics, Reversion
 from bayespca.model.tails import NormalTails
 from bayespca.model.views import Conditions, Constraint, Figure, irreconcilable
 from bayespca.panel.panel import Panel
@@ -73,6 +74,8 @@ class Forecast:
     # Standard Normals (scenario, component) that take the place of the first components' own.
     drivers: Array | None = None
     views: HeldViews | None = None
+    # From a base curve to the mean, where that depends on it.
+    drift: Callable[[Array], Array] | None = None
 
     def conditions(self, base: Array) -> Conditions:
         def quantiles(levels: Array, column: int) -> Array:
@@ -82,8 +85,12 @@ class Forecast:
         return Conditions(self.panel, base, quantiles)
 
     def on(self, base: Array) -> "Forecast":
-        """With its views holding on this base curve, in its own state and tails."""
-        return self if self.views is None else replace(self, covariances=self.views.under(self.conditions(base)))
+        """With this base curve's mean, and with its views holding there, in its own state and tails."""
+        found = self if self.drift is None else replace(self, mean=self.drift(base))
+        return found if self.views is None else replace(found, covariances=self.views.under(self.conditions(base)))
+
+    def dynamics(self, reversion: Reversion) -> Dynamics:
+        return Dynamics.of(self.panel, reversion, self.covariances.thinned(100).mean())
 
     def thinned(self, maximum: int) -> "Forecast":
         kept = evenly_spaced(len(self.covariances), maximum)

@@ -33,8 +33,8 @@ class Conditional:
     Parameters
     ----------
     level_scale : float, default 10
-        The yield, in percent, at which moves are twice as large as at zero. Below zero they are as at zero. It has no
-        effect on a panel with a log transform.
+        In percent. Above 1.5%, moves are in proportion to the yield plus this. It has no effect on a panel with a log
+        transform.
     decay : float, optional
         The weight that the state keeps at each step, against the latest squared move. By default 0.8 a month. For a
         horizon in days or weeks, 0.94 a day or 0.9 a week.
@@ -47,6 +47,10 @@ class Conditional:
         move.
     shared_state : bool, default True
         Whether each of several curves takes its state from a longer one, as far as the two move together.
+    lower_bound : bool, default True
+        Whether moves shrink from 1.5% down to -0.5%, to 0.35 of their size. Real and inflation curves have no such
+        bound, and their moves then do not depend on their level. If False, every curve's are in proportion to
+        `level_scale` plus any yield above zero.
 
     Examples
     --------
@@ -59,6 +63,7 @@ class Conditional:
     power: float | None = None
     df: float | None = None
     shared_state: bool = True
+    lower_bound: bool = True
 
     name: ClassVar[str] = "conditional"
 
@@ -73,8 +78,12 @@ class Conditional:
 
     def level_transform(self, columns: Columns) -> LevelScale:
         """Changes that are logs already stay as they are."""
-        scales = np.array([self.level_scale if curve.transform.is_linear else np.inf for curve in columns.curves])
-        return LevelScale(columns.transform, scales[columns.curve_numbers])
+        unbounded = ("real", "inflation") if self.lower_bound else ()
+        applies = np.array(
+            [curve.transform.is_linear and curve.type.basis not in unbounded for curve in columns.curves]
+        )
+        level = LevelScale(columns.transform, np.where(applies, self.level_scale, np.inf)[columns.curve_numbers])
+        return replace(level, low=-0.5, high=1.5, least=0.35) if self.lower_bound else level
 
     def decay_for(self, step_days: float) -> float:
         return self.decay or next(decay for days, decay in _DECAYS.items() if step_days >= days)

@@ -93,34 +93,57 @@ class MixedTransform:
 
 @dataclass(frozen=True, eq=False)
 class LevelScale:
-    """Changes of x = c log(1 + y / c) for yields above zero, and of y itself below, counted in `unit`s of x.
+    """Changes of x, counted in `unit`s of it, where the slope of yields in x depends on their level.
 
-    Columns whose `raw` changes are logs already have an infinite c, and keep them.
+    The slope is `least` up to `low`, rises linearly to 1 at `high`, and is (c + y) / (c + high) above. Columns with an
+    infinite c keep their `raw` changes.
     """
 
     raw: Transform | MixedTransform
     c: Array
     unit: Array | float = 1.0
+    low: float = 0.0
+    high: float = 0.0
+    least: float = 1.0
 
     is_linear: ClassVar[bool] = False
 
     def _applies(self) -> tuple[Array, Array]:
+        """Where it does, and c + high."""
         applies = np.isfinite(self.c)
-        return applies, np.where(applies, self.c, 1)
+        return applies, np.where(applies, self.c, 1) + self.high
+
+    @property
+    def _ramp(self) -> float:
+        """How fast the slope rises between `low` and `high`. If they are equal, any rate will do."""
+        return (1 - self.least) / (self.high - self.low) if self.high > self.low else 1.0
 
     def _x(self, yields: Array) -> Array:
+        """Zero at `high`."""
         c = self._applies()[1]
-        return np.minimum(yields, 0) + c * np.log1p(np.maximum(yields, 0) / c)
+        below = np.minimum(yields - self.low, 0) / self.least
+        between = np.log1p(self._ramp * (np.clip(yields, self.low, self.high) - self.high)) / self._ramp
+        return below + between + c * np.log1p(np.maximum(yields - self.high, 0) / c)
+
+    def _yields(self, x: Array) -> Array:
+        # One exponential serves both curved parts, since this is the inner loop of every simulation.
+        lengths = np.where(x > 0, self._applies()[1], 1 / self._ramp)
+        curved = np.maximum(x, np.log(self.least) / self._ramp)
+        yields = self.least * (x - curved)
+        curved /= lengths
+        yields += lengths * np.expm1(curved) + self.high
+        return yields
 
     def change(self, before: Array, after: Array) -> Array:
         applies = self._applies()[0]
         return np.where(applies, self._x(after) - self._x(before), self.raw.change(before, after)) / self.unit
 
     def move(self, base: Array, change: Array) -> Array:
-        (applies, c), change = self._applies(), change * self.unit
-        x = self._x(base) + change
-        moves = np.minimum(x, 0) + c * np.expm1(np.maximum(x, 0) / c) - base
+        applies, change = self._applies()[0], change * self.unit
+        moves = self._yields(self._x(base) + change) - base
         return moves if applies.all() else np.where(applies, moves, self.raw.move(base, change))
 
     def slope(self, yields: Array) -> Array:
-        return self.raw.slope(yields) * (1 + np.maximum(yields, 0) / self.c) * self.unit
+        applies, c = self._applies()
+        ramp = self._ramp * (np.clip(yields, self.low, self.high) - self.high)
+        return np.where(applies, 1 + ramp + np.maximum(yields - self.high, 0) / c, self.raw.slope(yields)) * self.unit

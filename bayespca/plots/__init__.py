@@ -2,6 +2,7 @@
 
 from bayespca.plots.choices import prior_predictive, sensitivity, sparsity, tracks, views
 from bayespca.plots.curves import component_correlations
+from bayespca.plots.fans import paths, projection
 from bayespca.plots.posterior import butterflies, covariance, eigenvalues, identification, loadings, scores, volatility
 from bayespca.plots.risk import calibration, exceedances, loss_curve, stresses, waterfall
 
@@ -15,7 +16,9 @@ __all__ = [
     "identification",
     "loadings",
     "loss_curve",
+    "paths",
     "prior_predictive",
+    "projection",
     "scores",
     "sensitivity",
     "sparsity",

@@ -30,6 +30,7 @@ MODEL_COLOURS = {
     "bolt_on": "#E69F00",
     "latent": BLUE,
     "conditional": GREEN,
+    "paths": ORANGE,
 }
 
 _WIDTH = 10.0

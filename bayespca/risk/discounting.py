@@ -6,7 +6,7 @@ from bayespca._utils.arrays import Array
 from bayespca.curves.compounding import PAYMENTS_PER_YEAR
 from bayespca.curves.discount import Conventions, DiscountCurve
 from bayespca.panel.base import BaseCurve
-from bayespca.risk.books import Discounted, Holding, Repriced
+from bayespca.risk.books import Discounted, Repriced
 
 
 def merged(times: Array, amounts: Array) -> tuple[Array, Array, float]:
@@ -17,7 +17,7 @@ def merged(times: Array, amounts: Array) -> tuple[Array, Array, float]:
 
 def discounted(
     moved: Array, base: BaseCurve, conventions: Conventions, spread: float, times: Array, amounts: Array
-) -> Holding:
+) -> Discounted | Repriced:
     """`moved` has the maturities that moves are given at. `spread` is in percent."""
     later, due, cash = merged(times, amounts)
     curve = DiscountCurve(base.whole, base.type, conventions, later)

@@ -15,6 +15,7 @@ from bayespca._utils.options import build, check_known, names_of
 from bayespca._utils.progress import shows_progress
 from bayespca.classical.pca import ClassicalPCA
 from bayespca.fitting.result import Fit, as_estimate
+from bayespca.forecast.reversion import Reversion
 from bayespca.model.models import Tiered
 from bayespca.model.scaling import ConditionalScaling
 from bayespca.panel.changes import OPTIONS, ChangeOptions
@@ -25,6 +26,8 @@ from bayespca.reading.frames import When
 from bayespca.reading.labels import snap_to_month
 from bayespca.risk.model import RiskModel
 
+type Mean = float | pd.Series | xr.DataArray | str | Reversion | None
+
 
 @shows_progress("Making the risk model")
 def risk_model(
@@ -32,7 +35,7 @@ def risk_model(
     *,
     residual: str = "observed",
     state: When = "latest",
-    mean: float | pd.Series | xr.DataArray | None = None,
+    mean: Mean = None,
     random_seed: int | None = None,
     **options: Any,
 ) -> RiskModel:
@@ -51,9 +54,10 @@ def risk_model(
     state : {"latest", "long_run"} or a date, default "latest"
         For a conditional fit, the state of volatility to start from. "long_run" draws it from its history, and moves
         far less from year to year. The base curve sets the level of yields either way.
-    mean : float, pandas.Series or xarray.DataArray, optional
-        The expected change, in the units of the panel's changes, for all maturities or for each. `panel.mean` is the
-        historical one. By default zero.
+    mean : {"zero", "reverting"}, Reversion, float, pandas.Series or xarray.DataArray, optional
+        The expected change: by default zero, as capital should have it. "reverting", or a `Reversion`, gives that of
+        the first year of `paths`. Numbers are in the units of the panel's changes, for all maturities or for each;
+        `panel.mean` has the historical ones.
     random_seed : int, optional
         Of the scenarios. By default the fit's own, so that a saved fit repeats its figures.
     **options
@@ -102,28 +106,37 @@ class RiskOptions:
     """The options of `risk_model`, for work that makes many."""
 
     residual: str = "observed"
-    mean: float | pd.Series | xr.DataArray | None = None
+    mean: Mean = None
     state: When = "latest"
 
     def __post_init__(self) -> None:
         if self.state is None or (isinstance(self.state, str) and not self.state[:1].isdigit()):
             check_choice("state, unless a date,", self.state, ("latest", "long_run"))
         check_choice("residual", self.residual, RESIDUALS)
+        if isinstance(self.mean, str):
+            check_choice("mean, unless numbers,", self.mean, ("zero", "reverting"))
+            object.__setattr__(self, "mean", Reversion() if self.mean == "reverting" else None)
 
 
 def risk_model_of(fit: Estimate, options: RiskOptions, random_seed: int | None = None) -> RiskModel:
     """`risk_model` without its warnings, for work that tabulates failures instead."""
     fit.panel.columns.require_yields("A risk model")
-    drift = _mean(options.mean, fit.panel)
+    forecast, mean = fit.forecast(options.residual, options.state), options.mean
+    if isinstance(mean, Reversion):
+        forecast = replace(forecast, drift=forecast.dynamics(mean).expected_change)
+        about_mean = f"The mean change is that of reversion. {mean}"
+    else:
+        forecast = replace(forecast, mean=_mean(mean, fit.panel))
+        about_mean = f"The mean change is {'as given' if np.any(forecast.mean) else 'zero'}."
     seed = fit.settings.random_seed if random_seed is None else resolve_seed(random_seed)
     notes = [
         f"The risk model is {fit.settings.track.replace('_', '-')}. {fit.residual_notes[options.residual]}",
-        f"The mean change is {'as given' if drift.any() else 'zero'}.",
+        about_mean,
     ]
     if isinstance(fit.scaling, ConditionalScaling):
         notes.append(_state_note(options.state))
     return RiskModel(
-        replace(fit.forecast(options.residual, options.state), mean=drift, seed=seed),
+        replace(forecast, seed=seed),
         fit,
         options.residual,
         tuple(notes),
@@ -138,7 +151,7 @@ def _state_note(state: When) -> str:
     )
 
 
-def _mean(mean: float | pd.Series | xr.DataArray | None, panel: Panel) -> Array:
+def _mean(mean: Mean, panel: Panel) -> Array:
     if not isinstance(mean, pd.Series | xr.DataArray):
         return np.full(
             len(panel.maturities), check_number("mean, unless a Series by maturity,", 0 if mean is None else mean)

@@ -13,6 +13,7 @@ from bayespca._utils.checks import (
     CI_PROB,
     check_integer,
     check_level,
+    check_number,
 )
 from bayespca._utils.display import Displayed, Section
 from bayespca._utils.parallel import one_blas_thread
@@ -21,6 +22,8 @@ from bayespca.classical.pca import ClassicalPCA
 from bayespca.curves.extrapolation import Extrapolation
 from bayespca.fitting.result import Fit
 from bayespca.forecast.forecast import Forecast
+from bayespca.forecast.paths import simulate_paths
+from bayespca.forecast.reversion import Reversion
 from bayespca.forecast.tail_check import loss_tail_check
 from bayespca.panel.base import BaseLike
 from bayespca.panel.panel import Panel
@@ -30,6 +33,7 @@ from bayespca.risk import questions
 from bayespca.risk.hedges import Hedge, Instruments, hedge
 from bayespca.risk.moves import Moves, losses_under
 from bayespca.risk.portfolios import Portfolio, Schedule, as_portfolio
+from bayespca.risk.projection import Projection, check_projectable, project
 from bayespca.risk.ranking import ranked, worst_periods
 from bayespca.risk.reach import beyond_the_model
 from bayespca.risk.reverse import ReverseStress, reverse
@@ -146,6 +150,96 @@ class RiskModel(Displayed):
         start = self.panel.base(base)
         forecast, numbers = driven(self.forecast.on(start.yields), drivers, n)
         return scenario_table(forecast, start, numbers, maturities, extrapolation)
+
+    @shows_progress("Drawing paths")
+    def paths(
+        self, years: int = 5, base: BaseLike = None, *, n: int = 10_000, reversion: Reversion | None = None
+    ) -> xr.DataArray:
+        """Simulate the curve year by year, from a model of twelve-month changes.
+
+        A path keeps one posterior draw. Its first year has this model's state of volatility, and each later year one
+        drawn from history.
+
+        Parameters
+        ----------
+        years : int, default 5
+            Up to 10, or up to 100 if the level reverts.
+        base : pandas.Series, str or datetime.date, optional
+            Yields in percent by maturity in years, or the date of one of the curves. By default the last in the window.
+        n : int, default 10000
+            The number of paths.
+        reversion : Reversion, optional
+            By default the shape closes 0.35 of its gap each year, and the level wanders.
+
+        Returns
+        -------
+        xarray.DataArray (scenario, year, maturity)
+            Yields in percent. Year 0 is the base.
+
+        Examples
+        --------
+        >>> import bayespca as bp
+        >>> risk = bp.risk_model(bp.example_curves(), random_seed=1)
+        >>> risk.paths(years=5, n=1000).shape
+        (1000, 6, 8)
+        """
+        reversion, columns = Reversion() if reversion is None else reversion, self.panel.columns
+        later = self.estimate.scaling.states("long_run")
+        yields = simulate_paths(self.forecast, later, reversion, self.panel.base(base).yields, years, n)
+        attrs = {"units": "percent", "reversion": str(reversion), "random_seed": self.forecast.seed}
+        coords = columns.coords() | {"year": range(years + 1)}
+        return xr.DataArray(yields, coords, ("scenario", "year", columns.dim), "yield", attrs)
+
+    @shows_progress("Projecting the portfolio")
+    def project(
+        self,
+        portfolio: Portfolio | Schedule,
+        years: int = 5,
+        base: BaseLike = None,
+        *,
+        n: int = 10_000,
+        reversion: Reversion | None = None,
+        threshold: float = 0.0,
+    ) -> Projection:
+        """Value a portfolio along the same paths, as its cash flows fall due and earn the one-year rate.
+
+        Parameters
+        ----------
+        portfolio : CashFlows, Bond, Swap, a sum of them, dict or pandas.Series
+            A portfolio, or amounts by time in years.
+        years : int, default 5
+            Up to 10, or up to 100 if the level reverts.
+        base : pandas.Series, str or datetime.date, optional
+            Yields in percent by maturity in years, or the date of one of the curves. By default the last in the window.
+        n : int, default 10000
+            The number of paths.
+        reversion : Reversion, optional
+            By default the shape closes 0.35 of its gap each year, and the level wanders.
+        threshold : float, default 0
+            The value that it should not fall below.
+
+        Returns
+        -------
+        Projection
+            With the `values` and the `cash` on each path, their `quantiles` by year, and the `probability` of ever
+            being below the threshold at a year's end.
+
+        Examples
+        --------
+        >>> import bayespca as bp
+        >>> risk = bp.risk_model(bp.example_curves(), random_seed=1)
+        >>> round(risk.project({2: 100}, years=2).quantiles.at[2, 0.5], 9).item()
+        100.0
+        """
+        start, threshold = self.panel.base(base), float(check_number("threshold", threshold))
+        legs = check_projectable(as_portfolio(portfolio), start)
+        paths = self.paths(years, start, n=n, reversion=reversion)
+        values, cash = (
+            xr.DataArray(part, {"year": paths["year"]}, ("scenario", "year"))
+            for part in project(legs, start, paths.values)
+        )
+        notes = (f"{n:,} paths from {start}. {paths.attrs['reversion']} Cash earns the one-year rate.",)
+        return Projection(values, cash, threshold, notes)
 
     @shows_progress("Finding stresses")
     def stresses(self, base: BaseLike = None, *, level: float = 0.995, ci_prob: float = CI_PROB) -> xr.Dataset:

@@ -35,12 +35,12 @@ def given(forecast: Forecast, moves: Mapping[Any, Any] | pd.Series, base: Base, 
     columns = [base.columns.curve(name, f"The move at {years:g} years").find([years])[0] for name, years in keys]
     if len(set(columns)) < len(columns):
         raise ValueError("Two of the moves are of one maturity.")
-    transform, moved = forecast.panel.transform, base.yields.copy()
+    forecast, transform, moved = forecast.on(base.yields), forecast.panel.transform, base.yields.copy()
     moved[columns] += points / 100
     if (transform.slope(moved) <= 0).any():
         raise ValueError("These moves take a yield through the floor of its transform, which the model rules out.")
     changes = transform.change(base.yields, moved) - forecast.mean
     levels = np.array([0.5, *interval_probabilities(ci_prob)])
-    found = conditional_quantiles(forecast.on(base.yields), columns, changes[columns], levels)
+    found = conditional_quantiles(forecast, columns, changes[columns], levels)
     table = pd.DataFrame(100 * forecast.moves(base.yields, found).T, base.columns.index, ["median", "lower", "upper"])
     return base.labelled(table)

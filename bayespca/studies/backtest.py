@@ -19,6 +19,7 @@ from bayespca._utils.parallel import completed
 from bayespca._utils.progress import current_task, shows_progress
 from bayespca._utils.provenance import fingerprint, library_versions
 from bayespca.curves.types import CurveType
+from bayespca.forecast.reversion import Reversion
 from bayespca.model.models import EWMA, TRACKS, BoltOn, Classical, Latent, Rolling, Tiered
 from bayespca.model.priors import Scores
 from bayespca.model.volatility import Conditional, as_volatility
@@ -41,6 +42,7 @@ _PAST_CURVES = (
     "Portfolios keep today's amounts and terms. Where a past curve ends sooner than they need, it is carried flat, or "
     "their regulatory extrapolation starts from its end."
 )
+_PATHS = f"Paths step the conditional model of twelve-month changes, and have no log score (n/a). {Reversion()}"
 _FORECAST_COLUMNS = ["date", "model", "position", "lower", "upper", "outcome", "percentile", "log_score"]
 
 
@@ -68,7 +70,8 @@ def backtest(
 
     They are classical PCA, a rolling window, EWMA, the bolt-on model, and the latent model with constant and with
     conditional volatility. The last is the forecast of `risk_model(curves)`. Each date uses the maturities that then
-    had enough rows. If interrupted, it warns and returns the dates that it finished.
+    had enough rows. At a `horizon` of 2 to 10 whole years, such as "5Y", `paths` are scored too, as a seventh model.
+    If interrupted, it warns and returns the dates that it finished.
 
     Parameters
     ----------
@@ -194,6 +197,7 @@ def backtest(
             + (", and has every maturity that had enough rows." if isinstance(forecast, Tiered) else "."),
             *([_PAST_CURVES] if portfolio is not None else []),
             *(f"{model.description}." for model in models),
+            *([_PATHS] if plan.years else []),
             *skipped,
         ),
         tuple(_named(portfolio)),

@@ -10,12 +10,18 @@ from bayespca._utils.arrays import Array
 from bayespca._utils.parallel import task_seed
 from bayespca.fitting.steps import estimate
 from bayespca.forecast.forecast import Forecast
+from bayespca.forecast.paths import MAX_WANDERING_YEARS, simulate_paths
+from bayespca.forecast.reversion import Reversion
 from bayespca.model.models import Model, Tiered
 from bayespca.panel.changes import ChangeOptions
+from bayespca.panel.horizon import horizon_years
 from bayespca.panel.panel import Panel
+from bayespca.posterior.estimate import Estimate
 from bayespca.risk.books import Book
 from bayespca.risk.portfolios import Portfolio
 from bayespca.risk.reach import on_a_past_curve
+
+PATHS = "paths"
 
 _SCENARIOS = 20_000
 _BODY_LEVELS = np.arange(1, 20) / 20
@@ -40,49 +46,65 @@ class Plan:
     level: float
     random_seed: int
 
+    @property
+    def years(self) -> int:
+        """Of a horizon of several whole years, at which paths are scored too; otherwise 0."""
+        years = horizon_years(self.data.horizon)
+        return round(years) if years == round(years) and 1 < years <= MAX_WANDERING_YEARS else 0
+
+    @property
+    def levels(self) -> Array:
+        return np.array([1 - self.level, self.level, *_BODY_LEVELS])
+
 
 def score_date(plan: Plan, known: Known, later: Later) -> dict[str, list[Any]]:
     """`known` ends at the forecast's date, and `later` is the curve one horizon on. Only the scoring sees `later`."""
     date = max(frame.index[-1] for frame in known.values())
     stamp, seed = {"date": f"{date:%Y-%m-%d}"}, task_seed(plan.random_seed, date.toordinal())
-    rows, failures = [], []
+    rows, failures, skipped = [], [], []
 
     def fail(model: str, reason: object) -> None:
         failures.append(stamp | {"model": model, "reason": str(reason)})
 
-    try:
-        data = {False: plan.data}
-        if any(isinstance(model, Tiered) for model in plan.models):
-            data[True] = replace(plan.data, whole_history=True)
-        markets = {is_whole: _Market.of(options, plan, known, later) for is_whole, options in data.items()}
-    except ValueError as error:
-        fail("all", error)
+    options = {"complete": plan.data}
+    if any(isinstance(model, Tiered) for model in plan.models):
+        options["whole"] = replace(plan.data, whole_history=True)
+    jobs = [(model.name, model, "whole" if isinstance(model, Tiered) else "complete") for model in plan.models]
+    if plan.years:
+        options["yearly"] = replace(options[jobs[-1][2]], horizon="12M")
+        jobs.append((PATHS, plan.models[-1], "yearly"))
+    markets, refusals = {}, {}
+    for key, data in options.items():
+        try:
+            markets[key] = _Market.of(data, plan, known, later)
+        except ValueError as error:
+            refusals[key] = error
+    if not markets:
+        fail("all", refusals["complete"])
         return {"forecasts": [], "failures": failures, "skipped": []}
     # Every model is scored on what happened at all the maturities that any of them has.
-    widest = markets[max(markets)]
+    widest = [*markets.values()][-1]
     for name, reason in widest.refusals.items():
         fail("all", f"{name} is not scored. {reason}")
     outcomes = {name: book.loss(widest.move[None])[0] for name, book in widest.books.items()}
-    skipped = [
-        model.name for model in plan.models if markets[False].panel.complete_rows is None and not model.takes_gaps
-    ]
-    for model in plan.models:
-        market = markets[isinstance(model, Tiered)]
-        books = {name: book for name, book in market.books.items() if name in outcomes}
-        if model.name in skipped or not books:
-            continue
-        try:
-            fit = estimate(model.seeded(seed), market.panel)
-            forecast = fit.forecast(plan.residual if fit.has_noise else "observed", plan.state)
-            scores = _scores(forecast, list(books.values()), [outcomes[name] for name in books], market, plan.level)
-        except ValueError as error:
-            fail(model.name, error)
-            continue
-        if fit.failures:
-            fail(model.name, f"Scored, but failed its diagnostics. {' '.join(fit.failures)}")
-        rows += [
-            stamp | {"model": model.name, "position": name} | score for name, score in zip(books, scores, strict=True)
-        ]
+    for name, model, key in jobs:
+        if key in refusals:
+            fail(name, refusals[key])
+        elif markets[key].panel.complete_rows is None and not model.takes_gaps:
+            skipped.append(name)
+        elif books := {position: book for position, book in markets[key].books.items() if position in outcomes}:
+            try:
+                fit = estimate(model.seeded(seed), markets[key].panel)
+                score = _path_scores if name == PATHS else _scores
+                scores = score(
+                    plan, fit, markets[key], [(book, outcomes[position]) for position, book in books.items()]
+                )
+            except ValueError as error:
+                fail(name, error)
+                continue
+            if fit.failures:
+                fail(name, f"Scored, but failed its diagnostics. {' '.join(fit.failures)}")
+            rows += [stamp | {"model": name, "position": own} | one for own, one in zip(books, scores, strict=True)]
     return {"forecasts": rows, "failures": failures, "skipped": skipped}
 
 
@@ -116,9 +138,20 @@ class _Market(NamedTuple):
         return cls(panel, base.yields, np.nan_to_num(move), books, refusals)
 
 
-def _scores(
-    forecast: Forecast, books: list[Book], outcomes: list[float], market: _Market, level: float
-) -> list[Record]:
+def _forecast(plan: Plan, fit: Estimate) -> Forecast:
+    return fit.forecast(plan.residual if fit.has_noise else "observed", plan.state)
+
+
+def _path_scores(plan: Plan, fit: Estimate, market: _Market, held: list[tuple[Book, float]]) -> list[Record]:
+    """Of the move to the paths' last year. They have no density, and so no log score."""
+    later = fit.scaling.states("long_run")
+    paths = simulate_paths(_forecast(plan, fit), later, Reversion(), market.base, plan.years, _SCENARIOS)
+    moves = paths[:, -1] - market.base
+    return [_record(plan, outcome, _simulated(plan, book, moves, outcome), np.nan) for book, outcome in held]
+
+
+def _scores(plan: Plan, fit: Estimate, market: _Market, held: list[tuple[Book, float]]) -> list[Record]:
+    forecast, (books, outcomes) = _forecast(plan, fit), zip(*held, strict=True)
     transform, base, move = forecast.panel.transform, market.base, market.move
     slope = transform.slope(base)
     gradients = np.array([book.exposure(len(base)) for book in books])
@@ -133,34 +166,35 @@ def _scores(
     # As a density of the outcome, which the model's scale stretches differently at the start and the end.
     log_scores += _log_stretch(forecast, gradients, base, np.where(possible, move, 0))
     log_scores[(weights[:, ~possible] != 0).any(axis=1)] = -np.inf
-    levels = np.array([1 - level, level, *_BODY_LEVELS])
-    scenarios, linear_quantiles, found = None, None, []
-    for number, book in enumerate(books):
-        outcome, chance = outcomes[number], chances[number]
-        if transform.is_linear and book.is_linear:
-            if linear_quantiles is None:
-                linear_quantiles = mixture.quantiles(levels)
-            quantiles = linear_quantiles[:, number]
-        else:
-            if scenarios is None:
-                scenarios = forecast.simulate(base, _SCENARIOS)
-            losses = np.sort(book.loss(scenarios, rough=True))
-            chance, quantiles = (
-                np.searchsorted(losses, outcome) / len(losses),
-                np.interp(levels * (len(losses) - 1), np.arange(len(losses)), losses),
-            )
-        pinball = np.maximum(levels * (outcome - quantiles), (levels - 1) * (outcome - quantiles))
-        figures = {
-            "lower": quantiles[0],
-            "upper": quantiles[1],
-            "outcome": outcome,
-            "percentile": chance,
-            "log_score": log_scores[number],
-            "pinball": pinball[2:].mean(),
-            "tail_pinball": pinball[:2].mean(),
-        }
-        found.append({name: float(value) for name, value in figures.items()})
+    is_exact = [transform.is_linear and book.is_linear for book in books]
+    quantiles = mixture.quantiles(plan.levels).T if any(is_exact) else np.empty(0)
+    moves = np.empty(0) if all(is_exact) else forecast.simulate(base, _SCENARIOS)
+    found = []
+    for number, (book, outcome) in enumerate(held):
+        law = (chances[number], quantiles[number]) if is_exact[number] else _simulated(plan, book, moves, outcome)
+        found.append(_record(plan, outcome, law, log_scores[number]))
     return found
+
+
+def _simulated(plan: Plan, book: Book, moves: Array, outcome: float) -> tuple[float, Array]:
+    """The outcome's percentile, and the quantiles."""
+    losses = book.loss(moves, rough=True)
+    return float((losses < outcome).mean()), np.quantile(losses, plan.levels)
+
+
+def _record(plan: Plan, outcome: float, law: tuple[float, Array], log_score: float) -> Record:
+    chance, quantiles = law
+    pinball = np.maximum(plan.levels * (outcome - quantiles), (plan.levels - 1) * (outcome - quantiles))
+    figures = {
+        "lower": quantiles[0],
+        "upper": quantiles[1],
+        "outcome": outcome,
+        "percentile": chance,
+        "log_score": log_score,
+        "pinball": pinball[2:].mean(),
+        "tail_pinball": pinball[:2].mean(),
+    }
+    return {name: float(value) for name, value in figures.items()}
 
 
 def _log_stretch(forecast: Forecast, gradients: Array, base: Array, move: Array) -> Array:

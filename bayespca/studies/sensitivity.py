@@ -14,6 +14,7 @@ from bayespca._utils.options import build, check_known, names_of
 from bayespca._utils.parallel import in_order
 from bayespca._utils.progress import shows_progress
 from bayespca.fitting.steps import estimate
+from bayespca.forecast.reversion import Reversion
 from bayespca.model.models import TRACKS, Model
 from bayespca.model.scaling import ConditionalScaling
 from bayespca.model.volatility import Conditional
@@ -229,7 +230,7 @@ def _variant(
 ) -> Row:
     try:
         panel = data.panel(curves).with_overlap(overlap)
-        if panel.transform != baseline and question.risk.mean is not None:
+        if panel.transform != baseline and not isinstance(question.risk.mean, Reversion | None):
             raise ValueError("The mean given is in the units of the baseline's transform.")
         return question.answer(estimate(model, panel))
     except ValueError as error:

@@ -149,7 +149,8 @@ def test_one_pack_has_the_book_its_change_and_its_backtest(earlier, tmp_path):
         "[[portfolios]]\nname = 'annuity'\ncash_flows = [[9, -300]]\nreverse = [5]\n"
         "hedge_with = { '10Y swap' = { swap = { notional = 1, fixed_rate = 2, maturity = 10 } } }\n"
         "[[portfolios.parts]]\nbonds = 'gilts.csv'\nvaluation_date = 2019-12-31\n"
-        "[[portfolios.parts]]\nbond = { notional = 50, coupon = 3, maturity = 2024-06-30 }\nvaluation_date = 2019-12-31\n"
+        "[[portfolios.parts]]\nbond = { notional = 50, coupon = 3, maturity = 2024-06-30 }\n"
+        "valuation_date = 2019-12-31\n"
         "[[portfolios]]\nname = 'cash'\ncash_flows = [[0, 5], [1, 5]]\n"
     )
     previous, out = earlier.write(tmp_path / "earlier").parent, tmp_path / "out"

@@ -12,12 +12,19 @@ from bayespca.panel.transforms import LevelScale, Transform
 from bayespca.views import Correlation, History, Stress, Volatility
 
 
+def slope(yields):
+    return np.where(yields > 1.5, (10 + yields) / 11.5, np.interp(yields, [-0.5, 1.5], [0.35, 1]))
+
+
 def to_x(yields):
-    return np.where(yields > 0, 10 * np.log1p(np.abs(yields) / 10), yields)
+    yields = np.asarray(yields)
+    below = np.minimum(yields + 0.5, 0) / 0.35 + np.log(slope(yields)) / 0.325
+    return np.where(yields > 1.5, 11.5 * np.log(slope(yields)), below)
 
 
 def to_yields(x):
-    return np.where(x > 0, 10 * np.expm1(x / 10), x)
+    grid = np.linspace(-30, 300, 330_001)
+    return np.interp(x, to_x(grid), grid)
 
 
 def states_by_hand(curves):
@@ -41,7 +48,7 @@ def test_the_level_transform_goes_both_ways(before, after):
 
 def test_the_rows_are_the_changes_rescaled_to_today(curves, conditional):
     s, x = states_by_hand(curves).to_numpy(), to_x(curves)
-    rows = (x[12:] - x[:-12]) / s[:-12, None] * s[-1] * (1 + curves.iloc[-1].to_numpy() / 10)
+    rows = (x[12:] - x[:-12]) / s[:-12, None] * s[-1] * slope(curves.iloc[-1])
     np.testing.assert_allclose(conditional.idata.observed_data["changes"], rows - rows.mean(axis=0), atol=1e-10)
     np.testing.assert_allclose(
         conditional.covariance("observed").median(("chain", "draw")), np.cov(rows.T, ddof=11), rtol=0.05
@@ -53,7 +60,7 @@ def test_the_rows_are_the_changes_rescaled_to_today(curves, conditional):
 
 def test_results_at_a_date_have_its_level_and_state(curves, conditional):
     s, date = states_by_hand(curves), "1985-12-31"
-    factors = (s[date] / s.iloc[-1] * (10 + curves.loc[date]) / (10 + curves.iloc[-1])).to_numpy()
+    factors = s[date] / s.iloc[-1] * slope(curves.loc[date]) / slope(curves.iloc[-1])
     np.testing.assert_allclose(conditional.covariance(date=date), conditional.covariance() * np.outer(factors, factors))
     then, now = conditional.loadings(date=date).values, conditional.loadings().values * factors[:, None]
     np.testing.assert_allclose(then @ then.mT, now @ now.mT, atol=1e-10)
@@ -67,7 +74,7 @@ def test_results_at_a_date_have_its_level_and_state(curves, conditional):
 @pytest.mark.parametrize("state", ["latest", "long_run", "2008-12"])
 def test_stresses_and_losses_match_a_simulation_by_hand(curves, conditional, state):
     rng, s, base = np.random.default_rng(0), states_by_hand(curves), curves.loc["2005-06-30"]
-    sds = np.sqrt(conditional.covariance("observed", maturities=[10]).values.ravel()) / (1 + curves.iloc[-1, -1] / 10)
+    sds = np.sqrt(conditional.covariance("observed", maturities=[10]).values.ravel()) / slope(curves.iloc[-1, -1])
     states = {"latest": s[-1:], "long_run": s}.get(state, s["2008-12":"2008-12"]) / s.iloc[-1]
     changes = rng.choice(sds, 10**6) * rng.choice(states, 10**6) * rng.standard_t(8, 10**6) * np.sqrt(6 / 8)
     moves = 100 * (to_yields(to_x(base[10]) + changes) - base[10])
@@ -94,7 +101,7 @@ def test_views_are_met_at_the_latest_state(panel):
     views = [Stress(10, 260, give_or_take=2), Volatility(2, 80, give_or_take=1), Correlation(1, 5, 0.8)]
     found = fit(panel, volatility="conditional", views=views)
     assert bp.risk_model(found).stresses()["by_maturity"].sel(maturity=10)[0, 1] == pytest.approx(260, abs=3)
-    assert 100 * np.sqrt(found.covariance("observed", maturities=[2]).mean()) == pytest.approx(80, abs=1.5)
+    assert 100 * bp.risk_model(found).scenarios().sel(maturity=2).std() == pytest.approx(80, abs=1.5)
     ratios = found.views(date=1985)["posterior"] / found.views()["posterior"]
     assert ratios.iloc[1] > 1.5 and ratios.iloc[2] == 1
 
@@ -119,7 +126,11 @@ def test_every_model_may_be_conditional_and_survives_saving(curves, data, option
     gappy = curves.mask(np.outer(curves.index.year < 1990, curves.columns > 7))
     method = bp.fit_bolt_on if "scores" in options else bp.fit
     found = method(
-        bp.changes(gappy, **data), volatility=bp.Conditional(df=6), random_seed=1, progressbar=False, **options
+        bp.changes(gappy, **data),
+        volatility=bp.Conditional(df=6, lower_bound="maturities" not in data),
+        random_seed=1,
+        progressbar=False,
+        **options,
     )
     found.save(tmp_path / "fit.nc")
     again = bp.load(tmp_path / "fit.nc")
@@ -151,7 +162,7 @@ def test_no_state_or_scale_uses_later_or_held_out_data(curves):
 
 
 def test_held_out_scores_are_of_the_same_changes(panel, example_fit, conditional):
-    neutral = bp.Conditional(level_scale=1e9, power=0, df=1e6)
+    neutral = bp.Conditional(lower_bound=False, level_scale=1e9, power=0, df=1e6)
     table = bp.held_out(
         {"constant": example_fit, "the same": fit(panel, volatility=neutral), "conditional": conditional}
     )
@@ -193,7 +204,7 @@ def test_intervals_cover_on_histories_simulated_from_the_model():
         found = fit(bp.changes(curves), volatility="conditional", chains=2, random_seed=seed)
         sds = np.sqrt(found.covariance("observed", maturities=[2, 10]).values.diagonal(0, 2, 3))
         lower, upper = np.quantile(sds, [0.05, 0.95], axis=(0, 1))
-        today = truth * state * (1 + curves.iloc[-1].clip(lower=0)[[2, 10]] / 10)
+        today = truth * state * slope(curves.iloc[-1][[2, 10]])
         parameters.append((lower < today) & (today < upper))
         up, down = bp.risk_model(found).stresses(level=0.95)["stressed"].values
         outcomes.append((down < longer.iloc[-1]) & (longer.iloc[-1] < up))
