@@ -27,10 +27,10 @@ from .posterior.identification import identify as identify
 from .reading.base_curves import read_base as read_base
 from .reading.read import example_curves as example_curves
 from .reading.read import read_curves as read_curves
+from .risk.building import risk_model as risk_model
 from .risk.instruments import Bond as Bond
 from .risk.instruments import Swap as Swap
 from .risk.instruments import read_bonds as read_bonds
-from .risk.making import risk_model as risk_model
 from .risk.portfolios import CashFlows as CashFlows
 from .risk.portfolios import KeyRates as KeyRates
 from .studies.backtest import backtest as backtest

@@ -10,7 +10,7 @@ import pandas as pd
 from bayespca._utils.arrays import Array
 from bayespca._utils.findings import Finding
 from bayespca.app.spec import Spec
-from bayespca.app.spec_tables import Book
+from bayespca.app.spec_tables import BookTable
 from bayespca.curves.rules import RULES
 from bayespca.panel.base import Base
 from bayespca.risk.hedges import Hedge
@@ -87,7 +87,7 @@ class Capital:
     def of(
         cls,
         spec: Spec,
-        book: Book,
+        book: BookTable,
         risk: RiskModel,
         classical: RiskModel | None,
         base: Base,

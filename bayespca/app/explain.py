@@ -18,7 +18,7 @@ from bayespca.fitting.steps import estimate
 from bayespca.forecast.forecast import Forecast
 from bayespca.panel.panel import Panel
 from bayespca.posterior.estimate import Estimate
-from bayespca.risk.making import risk_model_of
+from bayespca.risk.building import risk_model_of
 from bayespca.studies.change import AnalysisOfChange, Stage, walk
 
 type RunLike = Figures | SavedRun | str | os.PathLike[str]

@@ -11,8 +11,7 @@ from bayespca import plots
 from bayespca._utils.display import Section
 from bayespca._utils.findings import Finding
 from bayespca._utils.parallel import one_blas_thread
-from bayespca.app import chapters as own
-from bayespca.app import portfolio_chapter, summary
+from bayespca.app import portfolio_sections, sections, summary
 from bayespca.app.findings import as_reported, said_once
 from bayespca.app.results import Figures
 from bayespca.app.tables import path_table, provenance, result_tables
@@ -74,9 +73,9 @@ def _body(results: Figures) -> Chapters:
     chapters: Chapters = {
         "Components": [Picture(partial(plots.loadings, results.fit, residual=shown), caption)],
         "Stresses": [
-            own.stress_section(results),
+            sections.stress_section(results),
             Picture(partial(stress_curves, results.stresses, results.risk.panel), "Up and down stresses."),
-            own.partial_moves_section(results),
+            sections.partial_moves_section(results),
         ],
         "Portfolios": _portfolios(results),
     }
@@ -86,11 +85,11 @@ def _body(results: Figures) -> Chapters:
         picture = Picture(partial(plots.waterfall, change), "From the previous run's capital to this one's.")
         chapters["Change since the previous run"] = [*change.sections(), picture]
     if results.backtest:
-        chapters["Backtest"] = [*own.backtest_sections(results.backtest, results)]
+        chapters["Backtest"] = [*sections.backtest_sections(results.backtest, results)]
     if results.sensitivity is not None:
-        chapters["Sensitivity"] = [own.sensitivity_section(results)]
+        chapters["Sensitivity"] = [sections.sensitivity_section(results)]
     chapters["Judgement"] = [views_section(results.forecast_fit.estimate, results.views)]
-    chapters["Limits"] = [own.limits_section(results)]
+    chapters["Limits"] = [sections.limits_section(results)]
     return chapters
 
 
@@ -106,7 +105,7 @@ def _appendices(results: Figures) -> Chapters:
             Picture(partial(plots.scores, fit), "Scores through time."),
         ],
         "the forecast": _forecast(results),
-        "portfolios": [section for name in results.capital for section in portfolio_chapter.appendix(name, results)],
+        "portfolios": [section for name in results.capital for section in portfolio_sections.appendix(name, results)],
     }
     if fit.panel.columns.is_joint:
         picture = Picture(partial(plots.component_correlations, fit), "Correlations of the curves' own components.")
@@ -115,7 +114,7 @@ def _appendices(results: Figures) -> Chapters:
         picture = Picture(partial(plots.exceedances, record), "Outcomes by forecast date, under every model.")
         chapters["backtest"] = [*record.result_sections()[1:], picture, record.description_section()]
     chapters["checks"] = [
-        *_of_each_fit(results, lambda own: own.diagnose().sections()[0]),
+        *_of_each_fit(results, lambda each: each.diagnose().sections()[0]),
         compare.spread_section(fit.estimate),
     ]
     if any(curve.adjacent(2) for curve in fit.panel.curves):
@@ -129,12 +128,12 @@ def _appendices(results: Figures) -> Chapters:
 def _of_each_fit(results: Figures, section_of: Callable[[Fit], Section]) -> list[Section]:
     if not results.has_two_models:
         return [section_of(results.fit)]
-    sections = {"history": section_of(results.fit), "the forecast": section_of(results.forecast_fit)}
-    return [replace(section, title=f"{section.title}: {job}") for job, section in sections.items()]
+    found = {"history": section_of(results.fit), "the forecast": section_of(results.forecast_fit)}
+    return [replace(section, title=f"{section.title}: {job}") for job, section in found.items()]
 
 
 def _forecast(results: Figures) -> list[Item]:
-    items: list[Item] = [own.shape_section(results), own.volatility_section(results)]
+    items: list[Item] = [sections.shape_section(results), sections.volatility_section(results)]
     if conditional := results.volatility_models.conditional:
         caption = "Conditional volatility against the changes that followed."
         items.append(Picture(partial(plots.volatility, Fit(conditional)), caption))
@@ -147,7 +146,10 @@ def _forecast(results: Figures) -> list[Item]:
 
 def _years_ahead(results: Figures) -> list[Item]:
     assert results.paths is not None
-    items: list[Item] = [own.paths_section(results), Picture(partial(plots.paths, results.paths), "Yields by year.")]
+    items: list[Item] = [
+        sections.paths_section(results),
+        Picture(partial(plots.paths, results.paths), "Yields by year."),
+    ]
     for name, projection in results.projections.items():
         section = replace(
             projection.sections()[0], title=f"{name}: projected value", lines=["Cash earns the one-year rate."]
@@ -160,7 +162,7 @@ def _portfolios(results: Figures) -> list[Item]:
     items: list[Item] = []
     for name, loss in results.losses.items():
         picture = Picture(partial(plots.loss_curve, loss), f"{name}: the curve behind the loss, and its sources.")
-        items += [*portfolio_chapter.overview(name, results), picture, *portfolio_chapter.details(name, results)]
+        items += [*portfolio_sections.overview(name, results), picture, *portfolio_sections.details(name, results)]
     return items
 
 
@@ -175,9 +177,9 @@ def _method_and_data(results: Figures) -> list[Item]:
             "percent."
         )
     return [
-        own.method_section(results),
+        sections.method_section(results),
         *_of_each_fit(results, lambda fit: description_section(fit.estimate)),
-        own.coverage_section(results),
+        sections.coverage_section(results),
         *_of_each_fit(results, lambda fit: fit.panel.notes_section()),
         *provenance(results),
         Section("Scenarios", scenarios),

@@ -20,7 +20,7 @@ from bayespca.app.capital import Capital
 from bayespca.app.explain import RunLike, SavedRun, analysis_of_change
 from bayespca.app.results import Figures
 from bayespca.app.spec import Spec, SpecLike, read_spec
-from bayespca.app.spec_tables import Data
+from bayespca.app.spec_tables import DataTable
 from bayespca.fitting.fits import announced
 from bayespca.fitting.steps import estimate
 from bayespca.model.models import BoltOn
@@ -30,8 +30,8 @@ from bayespca.panel.histories import Curves, by_name, tidied
 from bayespca.reading.frames import within
 from bayespca.reading.read import example_curves
 from bayespca.report.pages import Chapters
+from bayespca.risk.building import risk_model, risk_model_of
 from bayespca.risk.hedges import named_instruments
-from bayespca.risk.making import risk_model, risk_model_of
 from bayespca.risk.moves import losses_under
 from bayespca.risk.portfolios import KeyRates, Sum
 from bayespca.studies.backtest import backtest
@@ -250,7 +250,7 @@ def _curves(spec: Spec, given: Curves | None) -> dict[str | None, pd.DataFrame]:
     return curves
 
 
-def _read(name: str | None, source: Data, is_example: bool) -> pd.DataFrame:
+def _read(name: str | None, source: DataTable, is_example: bool) -> pd.DataFrame:
     with about_curve(name):
         if is_example and name in (None, "nominal", "real"):
             return example_curves(name or "nominal")

@@ -15,23 +15,23 @@ from pydantic import Field, ValidationError, model_validator
 from bayespca import priors, views
 from bayespca._utils.checks import format_list
 from bayespca.app.spec_tables import (
-    Backtest,
-    Book,
-    Conditional,
-    Correlation,
-    Curve,
-    Data,
-    History,
-    Model,
-    Paths,
-    Prior,
-    Reading,
-    Risk,
-    Sampler,
-    Scenarios,
-    Stress,
+    BacktestTable,
+    BookTable,
+    ConditionalTable,
+    CorrelationTable,
+    CurveTable,
+    DataTable,
+    HistoryTable,
+    ModelTable,
+    PathsTable,
+    PriorTable,
+    ReadingTable,
+    RiskTable,
+    SamplerTable,
+    ScenariosTable,
+    StressTable,
     Table,
-    Volatility,
+    VolatilityTable,
 )
 from bayespca.model import volatility
 from bayespca.model.models import TRACKS, Bayesian, Tiered
@@ -45,8 +45,8 @@ from bayespca.reading.base_curves import read_base
 from bayespca.reading.moves import read_moves
 from bayespca.reading.schedules import read_schedule
 from bayespca.reading.sources import read_bytes
+from bayespca.risk.building import RiskOptions
 from bayespca.risk.instruments import read_bonds
-from bayespca.risk.making import RiskOptions
 from bayespca.risk.portfolios import Portfolio
 
 FORMAT = 1
@@ -63,18 +63,20 @@ class Spec(Table):
     # The version of bayespca, in a specification that a run saved.
     saved_by: str | None = None
     title: str = "Bayesian PCA of yield curves"
-    data: Data = Data()
-    curves: list[Curve] = []
-    model: Model = Model()
-    conditional: Conditional = Conditional()
-    prior: Prior = Prior()
-    sampler: Sampler = Sampler()
-    views: list[Annotated[Volatility | Stress | Correlation | History, Field(discriminator="kind")]] = []
-    risk: Risk = Risk()
-    portfolios: list[Book] = []
-    scenarios: Scenarios = Scenarios()
-    paths: Paths = Paths()
-    backtest: Backtest = Backtest()
+    data: DataTable = DataTable()
+    curves: list[CurveTable] = []
+    model: ModelTable = ModelTable()
+    conditional: ConditionalTable = ConditionalTable()
+    prior: PriorTable = PriorTable()
+    sampler: SamplerTable = SamplerTable()
+    views: list[
+        Annotated[VolatilityTable | StressTable | CorrelationTable | HistoryTable, Field(discriminator="kind")]
+    ] = []
+    risk: RiskTable = RiskTable()
+    portfolios: list[BookTable] = []
+    scenarios: ScenariosTable = ScenariosTable()
+    paths: PathsTable = PathsTable()
+    backtest: BacktestTable = BacktestTable()
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -113,7 +115,7 @@ class Spec(Table):
         return _validated(found | {"curves": list(curves.values())}, "The options")
 
     @property
-    def sources(self) -> dict[str | None, Data]:
+    def sources(self) -> dict[str | None, DataTable]:
         """How to read and difference each curve."""
         return {curve.name: curve.within(self.data) for curve in self.curves} or {None: self.data}
 
@@ -177,8 +179,8 @@ class Spec(Table):
     def build_views(self, curves: Curves, panel: Panel) -> list[Any]:
         built = []
         for view in self.views:
-            if not isinstance(view, History):
-                built.append(getattr(views, type(view).__name__)(**view.given(without=("kind",))))
+            if not isinstance(view, HistoryTable):
+                built.append(getattr(views, type(view).__name__.removesuffix("Table"))(**view.given(without=("kind",))))
                 continue
             # A forecast's other history may lack the late maturities.
             like = self.forecast_options.like(panel)
@@ -299,4 +301,4 @@ def _read_into(holding: dict[str, Any], folder: Path) -> None:
 
 def _taken(table: dict[str, Any], *others: str) -> dict[str, Any]:
     """The options for reading a file, which the table no longer needs."""
-    return {name: table.pop(name) for name in (*Reading.model_fields, *others) if name in table}
+    return {name: table.pop(name) for name in (*ReadingTable.model_fields, *others) if name in table}

@@ -31,7 +31,7 @@ class Table(BaseModel):
         }
 
 
-class Files(Table):
+class FilesTable(Table):
     """Some files, with the options of `read_curves`."""
 
     files: list[str] | None = None
@@ -52,11 +52,11 @@ class Files(Table):
         return None
 
     def read(self) -> pd.DataFrame:
-        options = self.given(*Files.model_fields, without=("files",))
+        options = self.given(*FilesTable.model_fields, without=("files",))
         return read_curves(*self.files or (), kind=self.stated_kind, **options)
 
 
-class Reading(Table):
+class ReadingTable(Table):
     """How to read a small file: the options of `CashFlows.from_file`."""
 
     times: str | None = None
@@ -67,7 +67,7 @@ class Reading(Table):
     encoding: str | None = None
 
 
-class Base(Reading):
+class BaseTable(ReadingTable):
     """The user's own base curve."""
 
     # Pairs of years and yield, or the path of a file, which may say the next three.
@@ -92,8 +92,8 @@ class Base(Reading):
         return curve
 
 
-class Data(Files):
-    base: Base | None = None
+class DataTable(FilesTable):
+    base: BaseTable | None = None
     start: When = None
     end: When = None
     kind: str | None = None
@@ -110,25 +110,25 @@ class Data(Files):
         return self.kind
 
 
-class Curve(Files):
+class CurveTable(FilesTable):
     """One of several. What it does not set is taken from [data]."""
 
     name: str
-    base: Base | None = None
+    base: BaseTable | None = None
     kind: str | None = None
     transform: str | None = None
     shift: float | None = None
     maturities: list[float] | Literal["all"] | None = None
 
-    def within(self, data: Data) -> Data:
+    def within(self, data: DataTable) -> DataTable:
         inherited = data.given(without=("shift",) if self.transform else ())
         if not self.files and not (self.series or self.sheet or self.columns):
             # Files that hold several curves are searched for its name.
             inherited["series"] = [*([data.series] if isinstance(data.series, str) else data.series or ()), self.name]
-        return Data(**inherited | self.given(without=("name",)))
+        return DataTable(**inherited | self.given(without=("name",)))
 
 
-class Model(Table):
+class ModelTable(Table):
     track: Literal["latent", "bolt_on"] = "latent"
     n_components: int | None = None
     overlap: float | None = None
@@ -138,7 +138,7 @@ class Model(Table):
     volatility: Literal["constant", "conditional"] | None = None
 
 
-class Conditional(Table):
+class ConditionalTable(Table):
     level_scale: float | None = None
     decay: float | None = None
     power: float | None = None
@@ -147,7 +147,7 @@ class Conditional(Table):
     lower_bound: bool | None = None
 
 
-class Prior(Table):
+class PriorTable(Table):
     kind: Literal["neutral", "normal", "smooth", "ard", "scores"] | None = None
     w_scale: float | None = None
     sigma_scale: float | None = None
@@ -156,17 +156,17 @@ class Prior(Table):
     df_mean: float | None = None
 
 
-class Sampler(Table):
+class SamplerTable(Table):
     draws: int = 1000
     chains: int = 4
     random_seed: int | None = None
 
 
-class View(Table):
+class ViewTable(Table):
     rationale: str | None = None
 
 
-class Volatility(View):
+class VolatilityTable(ViewTable):
     kind: Literal["volatility"]
     maturity: float
     bp: float
@@ -174,7 +174,7 @@ class Volatility(View):
     curve: str | None = None
 
 
-class Stress(View):
+class StressTable(ViewTable):
     kind: Literal["stress"]
     maturity: float
     bp: float
@@ -183,7 +183,7 @@ class Stress(View):
     curve: str | None = None
 
 
-class Correlation(View):
+class CorrelationTable(ViewTable):
     kind: Literal["correlation"]
     maturity: float
     other: float
@@ -193,7 +193,7 @@ class Correlation(View):
     other_curve: str | None = None
 
 
-class History(Files, View):
+class HistoryTable(FilesTable, ViewTable):
     kind: Literal["history"]
     start: When = None
     end: When = None
@@ -201,7 +201,7 @@ class History(Files, View):
     name: str = "other history"
 
 
-class Risk(Table):
+class RiskTable(Table):
     level: float = Field(default=0.995, gt=0.5, lt=1)
     residual: Literal["observed", "model"] = "observed"
     state: str | dt.date = "latest"
@@ -218,10 +218,10 @@ class Risk(Table):
     # By name, a parallel move or moves by label, in basis points; or the path of a file of them.
     moves: dict[str, float | dict[str, float]] | str | None = None
     moves_kind: Literal["zero", "par"] | None = None
-    moves_file: Reading | None = None
+    moves_file: ReadingTable | None = None
 
 
-class SmithWilson(Table):
+class SmithWilsonTable(Table):
     method: Literal["smith_wilson"]
     ufr: float
     last_liquid: float | None = None
@@ -229,7 +229,7 @@ class SmithWilson(Table):
     convergence_point: float | None = None
 
 
-class ForwardConvergence(Table):
+class ForwardConvergenceTable(Table):
     method: Literal["forward_convergence"]
     ufr: float
     first_smoothing_point: float | None = None
@@ -238,15 +238,17 @@ class ForwardConvergence(Table):
 
 
 class Extrapolated(Table):
-    extrapolation: Annotated[SmithWilson | ForwardConvergence, Field(discriminator="method")] | str | None = None
+    extrapolation: Annotated[SmithWilsonTable | ForwardConvergenceTable, Field(discriminator="method")] | str | None = (
+        None
+    )
 
     def build_extrapolation(self) -> Any:
         if not isinstance(table := self.extrapolation, Table):
             return table
-        return getattr(extrapolation, type(table).__name__)(**table.given(without=("method",)))
+        return getattr(extrapolation, type(table).__name__.removesuffix("Table"))(**table.given(without=("method",)))
 
 
-class Scenarios(Extrapolated):
+class ScenariosTable(Extrapolated):
     """Scenarios are written if there is a format."""
 
     format: Literal["csv", "parquet"] | None = None
@@ -255,7 +257,7 @@ class Scenarios(Extrapolated):
     drivers: str | None = None
 
 
-class Paths(Table):
+class PathsTable(Table):
     """Paths are simulated if there are years, and written if there is a format too."""
 
     years: int | None = None
@@ -275,7 +277,7 @@ class Paths(Table):
         return Reversion(**self.given("shape", "level"), target=built(self.target))
 
 
-class Bond(Table):
+class BondTable(Table):
     notional: float
     coupon: float
     maturity: float | dt.date | str
@@ -283,19 +285,19 @@ class Bond(Table):
     index_ratio: float | None = None
 
 
-class Swap(Table):
+class SwapTable(Table):
     notional: float
     fixed_rate: float
     maturity: float | dt.date | str
     frequency: int | None = None
 
 
-class Holding(Extrapolated, Reading):
+class HoldingTable(Extrapolated, ReadingTable):
     # Pairs of years and amount, or the path of a file with those two columns.
     cash_flows: list[list[float]] | str | None = None
     key_rates: list[list[float]] | str | None = None
-    bond: Bond | None = None
-    swap: Swap | None = None
+    bond: BondTable | None = None
+    swap: SwapTable | None = None
     # The path of a listing, which is read into cash flows.
     bonds: str | None = None
     curve: str | None = None
@@ -333,20 +335,20 @@ class Holding(Extrapolated, Reading):
         return portfolio if self.scale is None else self.scale * portfolio
 
 
-class Book(Holding):
+class BookTable(HoldingTable):
     """A holding of its own, or `parts` that are added up, or both."""
 
     name: str = Field(min_length=1, max_length=200)
-    hedge_with: list[float] | dict[str, list[float]] | dict[str, Holding] | None = None
+    hedge_with: list[float] | dict[str, list[float]] | dict[str, HoldingTable] | None = None
     # Losses, for each of which the likeliest move is found.
     reverse: list[float] | None = None
     # The value that it should not fall below along the paths.
     threshold: float | None = None
-    parts: list[Holding] | None = None
+    parts: list[HoldingTable] | None = None
 
     def build(self) -> Portfolio:
         try:
-            own = [super().build()] if self.given(*Holding.model_fields) or not self.parts else []
+            own = [super().build()] if self.given(*HoldingTable.model_fields) or not self.parts else []
             return reduce(add, [*own, *(part.build() for part in self.parts or ())])
         except ValueError as error:
             raise ValueError(f"Portfolio {self.name!r}: {error}") from None
@@ -354,10 +356,10 @@ class Book(Holding):
     def build_instruments(self) -> Any:
         if not isinstance(self.hedge_with, dict):
             return self.hedge_with
-        return {name: one.build() if isinstance(one, Holding) else one for name, one in self.hedge_with.items()}
+        return {name: one.build() if isinstance(one, HoldingTable) else one for name, one in self.hedge_with.items()}
 
 
-class Backtest(Table):
+class BacktestTable(Table):
     start: When = None
     end: When = None
     every: int = 1

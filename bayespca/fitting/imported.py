@@ -14,7 +14,7 @@ from bayespca.fitting.steps import draws_without_views
 from bayespca.model.evidence import Evidence
 from bayespca.model.models import Latent
 from bayespca.model.noise import NOISES
-from bayespca.model.priors import Own
+from bayespca.model.priors import CustomPrior
 from bayespca.model.scaling import Scaling
 from bayespca.model.views import View
 from bayespca.model.volatility import Conditional, Constant, VolatilityModel, as_volatility
@@ -58,7 +58,9 @@ def imported(
         "n_components": k,
         "views": views,
     }
-    settings = Latent(prior=Own(name="your own"), noise="isotropic" if sigma.shape[2] == 1 else "diagonal", **options)
+    settings = Latent(
+        prior=CustomPrior(name="your own"), noise="isotropic" if sigma.shape[2] == 1 else "diagonal", **options
+    )
     record = _group(idata, "constant_data") or xr.Dataset()
     panel = _with_their_overlap(panel, overlap, record)
     settings, scaling = _matching(settings, panel, volatility, _fitted_rows(idata))

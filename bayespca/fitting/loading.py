@@ -38,7 +38,7 @@ _CLASSES: dict[str, Callable[..., Any]] = {
             if is_dataclass(value) and isinstance(value, type)
         ),
     )
-}
+} | {"Own": priors.CustomPrior}  # Its name in formats 1 and 2.
 
 
 @shows_progress("Loading the fit")

@@ -20,18 +20,19 @@ from bayespca.classical.axes import component_names, principal_rotation
 from bayespca.classical.pca import ClassicalPCA
 from bayespca.fitting import storage, workflow
 from bayespca.fitting.sections import fit_sections
-from bayespca.forecast import judgement
+from bayespca.forecast import view_effects
 from bayespca.forecast.tail_check import tail_check
 from bayespca.model.models import Classical, Model
 from bayespca.model.views import View
 from bayespca.model.volatility import Conditional
 from bayespca.panel.columns import Maturities, as_years
 from bayespca.panel.panel import Panel, PanelLike, as_panel
-from bayespca.posterior import across_curves, compare, diagnostics, rows
+from bayespca.posterior import across_curves, compare, diagnostics
 from bayespca.posterior.estimate import ClassicalEstimate, Estimate
 from bayespca.posterior.groups import posterior_group
 from bayespca.posterior.latent import Posterior
-from bayespca.posterior.own_curve import CurvePosterior
+from bayespca.posterior.scores import missing_summaries
+from bayespca.posterior.single_curve import CurvePosterior
 from bayespca.reading.frames import When
 
 
@@ -493,7 +494,7 @@ class Fit(Displayed):
         """
         panel, draws = self.panel, self.estimate.scoring()
         gap_rows, gap_columns = np.nonzero(np.isnan(panel.values))
-        found = rows.missing_summaries(draws, self.estimate.scaling, ci_prob, self.estimate.rng("missing"))
+        found = missing_summaries(draws, self.estimate.scaling, ci_prob, self.estimate.rng("missing"))
         cells = panel.columns.index[gap_columns].to_frame(index=False)
         cells.insert(0, "date", panel.data["date"].values[gap_rows])
         return pd.DataFrame(found, pd.MultiIndex.from_frame(cells), STATISTICS)
@@ -528,7 +529,7 @@ class Fit(Displayed):
             raise ValueError("This fit has no views. Pass some to fit, from bp.views.")
         table = self.estimate.view_table(residual, ci_prob)
         if date is not None:
-            factors = judgement.figure_factors(self.estimate.scaling, date)
+            factors = view_effects.figure_factors(self.estimate.scaling, date)
             table[table.columns.drop(["p_value", "contradicted"])] *= factors[:, None]
         return table
 

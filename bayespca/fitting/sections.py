@@ -4,7 +4,7 @@ import pandas as pd
 
 from bayespca._utils.display import Section
 from bayespca._utils.findings import Finding
-from bayespca.forecast.judgement import contradictions
+from bayespca.forecast.view_effects import contradictions
 from bayespca.model.models import Latent
 from bayespca.model.views import conflicts
 from bayespca.posterior import compare

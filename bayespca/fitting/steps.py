@@ -13,7 +13,7 @@ from bayespca.classical.pca import ClassicalPCA, classical_pca
 from bayespca.classical.rivals import ewma_covariance, rolling_covariance
 from bayespca.model.evidence import Evidence
 from bayespca.model.models import EWMA, Bayesian, BoltOn, Classical, Latent, Model, Rolling, Tiered
-from bayespca.model.priors import Neutral, Own
+from bayespca.model.priors import CustomPrior, Neutral
 from bayespca.model.problem import Problem
 from bayespca.model.views import History, View, check_reconcilable
 from bayespca.panel.panel import Panel
@@ -25,7 +25,7 @@ from bayespca.posterior.identification import identified, on_fixed_axes
 from bayespca.posterior.latent import BEFORE_VIEWS, DATA_ALONE, Posterior
 from bayespca.posterior.tiered import TieredPosterior, first_tier
 from bayespca.sampling.runs import Draws, NotFinite, Run
-from bayespca.sampling.samplers import LatentSampler, OwnPriorSampler, Sampler, ScoreSampler
+from bayespca.sampling.samplers import CustomPriorSampler, LatentSampler, Sampler, ScoreSampler
 
 
 @singledispatch
@@ -40,7 +40,7 @@ def _fit_latent(model: Latent, panel: Panel) -> Posterior:
     with one_blas_thread():
         # 1. State the model: its rows, its evidence, and its priors' scales.
         problem = Problem.of(panel, model)
-        sampler = LatentSampler(problem) if model.prior.kernel else OwnPriorSampler(problem)
+        sampler = LatentSampler(problem) if model.prior.kernel else CustomPriorSampler(problem)
         others = draws_without_views(model, panel)
         # 2. Sample it.
         for run, draws, statistics in _attempts(sampler, model):
@@ -103,7 +103,7 @@ def _has_converged(posterior: Posterior) -> bool:
 
 def draws_without_views(model: Latent, panel: Panel) -> Groups:
     """Risk starts from these, so that it applies each view once. The default prior stands in for an unknown one."""
-    stands_in = isinstance(model.prior, Own) and model.prior.function is None
+    stands_in = isinstance(model.prior, CustomPrior) and model.prior.function is None
     histories = tuple(view for view in model.views if isinstance(view, History))
     wanted: dict[str, Sequence[View]] = {DATA_ALONE: ()} if model.views else {}
     if 0 < len(histories) < len(model.views):

@@ -158,6 +158,5 @@ def _check_shared_rows(panel: Panel, worth: float) -> None:
             raise ValueError(
                 f"The curves {one.name!r} and {other.name!r} share too little history: {shared} rows, which count as "
                 f"{shared * worth:.1f} independent ones. They need {_MIN_SHARED_ROWS}, or about {years:.2g} years of "
-                "curves. "
-                "Leave out the curve that has least, or use a shorter horizon."
+                "curves. Leave out the curve that has least, or use a shorter horizon."
             )

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 from bayespca._utils.checks import check_choice, check_integer, check_number, format_count, resolve_seed
 from bayespca.classical.moments import MAX_COMPONENTS
 from bayespca.model.noise import NOISES
-from bayespca.model.priors import Neutral, Normal, Own, Prior, Scores, Smooth, as_prior
+from bayespca.model.priors import CustomPrior, Neutral, Normal, Prior, Scores, Smooth, as_prior
 from bayespca.model.scaling import Scaling, scale
 from bayespca.model.views import Correlation, History, Stress, View, Volatility
 from bayespca.model.volatility import Constant, VolatilityModel, as_volatility
@@ -204,7 +204,7 @@ class Latent(Bayesian):
 
     @property
     def is_reproducible(self) -> bool:
-        return not isinstance(self.prior, Own)
+        return not isinstance(self.prior, CustomPrior)
 
     def alternatives(self, panel: Panel, k: int) -> dict[tuple[str, str], Self]:
         priors = [prior for prior in (Neutral(), Normal(), Smooth()) if prior != self.prior]

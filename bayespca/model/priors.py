@@ -290,7 +290,7 @@ class ARD(Prior):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Own(Prior):
+class CustomPrior(Prior):
     """A function that creates the PyMC variables W and sigma. A saved fit keeps its name alone."""
 
     name: str
@@ -366,7 +366,7 @@ def as_prior(prior: object) -> Prior:
     if isinstance(prior, Prior):
         return prior
     if callable(prior) and not isinstance(prior, type):
-        return Own(name=getattr(prior, "__name__", type(prior).__name__), function=prior)
+        return CustomPrior(name=getattr(prior, "__name__", type(prior).__name__), function=prior)
     raise ValueError(
         f"prior={prior!r} is unknown. Pass bp.priors.Neutral(), Normal(), Smooth() or ARD(), or a function that "
         "creates W and sigma."

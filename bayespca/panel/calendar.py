@@ -44,8 +44,7 @@ def joint_calendar(
     if (usable & together).sum() < 2:
         raise ValueError(
             f"The curves are never read on the same day, nor within {MONTH_SLACK_DAYS} days in one month, so their "
-            "changes "
-            "would cover different periods. They end on "
+            "changes would cover different periods. They end on "
             f"{format_list(f'{own[-1]:%Y-%m-%d} ({name})' for name, own in dates.items())}. "
             "Date them alike, such as at month-ends, or use a horizon in months."
         )

@@ -11,12 +11,12 @@ from bayespca._utils.findings import Finding, announce, as_findings
 from bayespca._utils.options import names_of
 from bayespca.panel.calendar import Dates, joint_calendar, too_little_shared
 from bayespca.panel.columns import Columns, about_curve
+from bayespca.panel.curve_changes import CurveChanges, MaturityChoice
 from bayespca.panel.dependence import check_independent
-from bayespca.panel.histories import Curves, History, by_name, for_each
+from bayespca.panel.histories import CurveHistory, Curves, by_name, for_each
 from bayespca.panel.horizon import Pairs, format_dates, horizon_years, pair_dates, sampling_frequency
 from bayespca.panel.overlap import clustering
 from bayespca.panel.panel import Panel, check_size
-from bayespca.panel.parts import MaturityChoice, Part
 from bayespca.panel.selection import MOSTLY_LEFT_OUT, format_span
 from bayespca.panel.transforms import Transform
 from bayespca.reading.frames import When
@@ -70,7 +70,7 @@ class ChangeOptions:
     def panel(self, curves: Curves) -> Panel:
         given = by_name(curves)
         transforms, wanted = self.transforms(list(given)), for_each("maturities", self.maturities, list(given))
-        histories = [History.of(name, frame, self.start, self.end) for name, frame in given.items()]
+        histories = [CurveHistory.of(name, frame, self.start, self.end) for name, frame in given.items()]
         dates = {history.name: history.dates for history in histories}
         calendar, left_out = self.calendar(dates)
         pairs = pair_dates(calendar.index, self.horizon, self.frequency)
@@ -80,7 +80,9 @@ class ChangeOptions:
         notes = [*left_out, *self._describe(pairs, calendar.index)]
 
         parts = [
-            Part(history, pd.DatetimeIndex(own), calendar.index, pairs, transforms[history.name], wanted[history.name])
+            CurveChanges(
+                history, pd.DatetimeIndex(own), calendar.index, pairs, transforms[history.name], wanted[history.name]
+            )
             for history, own in zip(histories, calendar.to_numpy().T, strict=True)
         ]
         for number, part in enumerate(parts):

@@ -25,10 +25,8 @@ def check_independent(changes: Array, columns: Columns) -> None:
         if len(curves) > 1 and 2 * count >= len(set.intersection(*(set(curve.maturities) for curve in curves))):
             raise ValueError(
                 f"The curves {format_list(repr(curve.name) for curve in curves)} are exactly dependent: each one's "
-                "changes "
-                "follow from the others', so they have no joint density. Leave one out. fit.basis gives the "
-                "volatility of "
-                "a difference, such as inflation."
+                "changes follow from the others', so they have no joint density. Leave one out. fit.basis gives the "
+                "volatility of a difference, such as inflation."
             )
 
 

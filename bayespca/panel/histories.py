@@ -54,7 +54,7 @@ def tidied(curves: Curves) -> dict[str | None, pd.DataFrame]:
 
 
 @dataclass(frozen=True, eq=False)
-class History:
+class CurveHistory:
     """One curve's `yields` without stale values, the `dates` of the window, and notes on what was left out."""
 
     name: str | None
@@ -65,7 +65,7 @@ class History:
     sources: tuple[dict[str, Any], ...]
 
     @classmethod
-    def of(cls, name: str | None, curves: pd.DataFrame, start: When, end: When) -> "History":
+    def of(cls, name: str | None, curves: pd.DataFrame, start: When, end: When) -> "CurveHistory":
         with about_curve(name):
             yields = tidy(curves)
             notes, sources = list(curves.attrs.get("notes", ())), tuple(curves.attrs.get("sources", ()))

@@ -280,8 +280,7 @@ class Panel(Displayed):
             if (parse_horizon(other.horizon), theirs) != (parse_horizon(self.horizon), curve.transform):
                 raise ValueError(
                     f"{what} has {theirs} changes over {other.horizon}, but the panel has {curve.transform} changes "
-                    "over "
-                    f"{self.horizon}. Make both alike."
+                    f"over {self.horizon}. Make both alike."
                 )
 
     def base(self, base: BaseLike = None) -> Base:

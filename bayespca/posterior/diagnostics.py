@@ -173,8 +173,7 @@ def _weak_components(evidence: Evidence, k: int) -> list[Finding]:
     elif ratio < _TIE_RATIO and evidence.rows / 4 * np.log(ratio) ** 2 < _TIE_STATISTIC:
         text = (
             f"PC{k} and PC{k + 1} are tied (eigenvalues {last:.3g} and {following:.3g}), so the last component could "
-            "be "
-            "any mix of the two. The covariance and risk figures allow for that."
+            "be any mix of the two. The covariance and risk figures allow for that."
         )
     else:
         return []

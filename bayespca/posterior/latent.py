@@ -17,20 +17,21 @@ from bayespca.classical.pca import ClassicalPCA, classical_pca
 from bayespca.covariance.construction import risk_covariance
 from bayespca.covariance.densities import normal_log_densities
 from bayespca.covariance.factored import Covariances
-from bayespca.forecast import judgement
+from bayespca.forecast import view_effects
 from bayespca.forecast.forecast import Forecast, HeldViews
 from bayespca.model.evidence import Evidence, noise_edge
 from bayespca.model.models import Bayesian, Latent
 from bayespca.model.prior_draws import log_prior, prior_draws
-from bayespca.model.priors import Own
+from bayespca.model.priors import CustomPrior
 from bayespca.model.problem import Problem
 from bayespca.model.scaling import Scaling
 from bayespca.model.views import Conditions, conflicts, latest_yields
 from bayespca.panel.panel import Panel
-from bayespca.posterior import diagnostics, rows
+from bayespca.posterior import diagnostics
 from bayespca.posterior.estimate import RESIDUALS, Estimate
 from bayespca.posterior.groups import identified_first
 from bayespca.posterior.identification import identified
+from bayespca.posterior.scores import MAX_DRAWS, expected_signal, score_summaries
 from bayespca.reading.frames import When
 from bayespca.sampling.runs import Draws
 
@@ -170,7 +171,7 @@ class Posterior(Estimate):
             return []
         return [
             *conflicts(self.scaling.figures, self.scaling.constraints),
-            *judgement.contradictions(self.view_table()),
+            *view_effects.contradictions(self.view_table()),
         ]
 
     def view_table(self, residual: str = "observed", ci_prob: float = CI_PROB) -> pd.DataFrame:
@@ -180,16 +181,16 @@ class Posterior(Estimate):
             # Formats 1 and 2 kept the figures that the data alone gave.
             alone = stored.get("observed_figures" if residual == "observed" else "figures", stored["figures"]).values
         else:
-            alone = judgement.measure(views, self._unconditioned(DATA_ALONE, residual), conditions)
-        posterior = judgement.measure(views, self.covariances(residual), conditions)
-        return judgement.view_table(views, conditions, alone, posterior, ci_prob)
+            alone = view_effects.measure(views, self._unconditioned(DATA_ALONE, residual), conditions)
+        posterior = view_effects.measure(views, self.covariances(residual), conditions)
+        return view_effects.view_table(views, conditions, alone, posterior, ci_prob)
 
     def forecast_view_table(self, forecast: Forecast, residual: str, base: Array) -> pd.DataFrame:
         """The same for one of its forecasts, on any base curve."""
         views, conditions = self.scaling.views, forecast.conditions(base)
         draws = self._unconditioned(DATA_ALONE, residual), forecast.on(base).covariances
-        alone, posterior = (judgement.measure(views, part, conditions) for part in draws)
-        return judgement.view_table(views, conditions, alone, posterior, CI_PROB)
+        alone, posterior = (view_effects.measure(views, part, conditions) for part in draws)
+        return view_effects.view_table(views, conditions, alone, posterior, CI_PROB)
 
     def components_in_use(self) -> pd.Series:
         if not self.has_noise:
@@ -203,7 +204,7 @@ class Posterior(Estimate):
     @cached_property
     def _problem(self) -> Problem:
         assert isinstance(self.settings, Latent)
-        if isinstance(prior := self.settings.prior, Own) and prior.function is None:
+        if isinstance(prior := self.settings.prior, CustomPrior) and prior.function is None:
             raise ValueError(
                 f"The prior ({prior.name}) is not saved with a fit, nor imported with draws. Use "
                 "pm.sample_prior_predictive and pm.stats.compute_log_prior on your own model."
@@ -228,11 +229,11 @@ class Posterior(Estimate):
 
     def scoring(self) -> Covariances:
         """The draws that single rows are read under."""
-        draws = self.model_covariance.thinned(rows.MAX_DRAWS)
+        draws = self.model_covariance.thinned(MAX_DRAWS)
         if self.has_noise:
             return draws
         # The components, with all that they leave as noise.
-        eigenvalues, components = self.leading(self.model_covariance, rows.MAX_DRAWS)
+        eigenvalues, components = self.leading(self.model_covariance, MAX_DRAWS)
         left = (draws.standard_deviations() ** 2).sum(axis=1) - eigenvalues.sum(axis=1)
         noise = np.maximum(left / max(draws.size - draws.k, 1), 1e-9 * eigenvalues[:, -1])
         return Covariances(components * np.sqrt(eigenvalues)[:, None], draws.k, np.sqrt(noise)[:, None])
@@ -240,11 +241,11 @@ class Posterior(Estimate):
     def score_summaries(self, ci_prob: float) -> Array:
         return self.remember(
             ("scores", ci_prob),
-            lambda: rows.score_summaries(self.scoring(), self.rows.values, ci_prob, self.rng("scores")),
+            lambda: score_summaries(self.scoring(), self.rows.values, ci_prob, self.rng("scores")),
         )
 
     def signal(self) -> Array:
-        return rows.expected_signal(self.scoring(), self.rows.values)
+        return expected_signal(self.scoring(), self.rows.values)
 
     def row_log_densities(self, values: Array) -> Array:
         return normal_log_densities(self.model_covariance, values)

@@ -7,11 +7,11 @@ from bayespca.reading.cells import label_text
 from bayespca.reading.conventions import Convention, by_words
 from bayespca.reading.labels import clean, series_maturity
 from bayespca.reading.selection import CURVE_KEY, Series
-from bayespca.reading.table import Table
+from bayespca.reading.table import DatedTable
 
 
 def describe_columns(
-    table: Table, label_row: int, labels: Sequence[str], years: Sequence[float | None]
+    table: DatedTable, label_row: int, labels: Sequence[str], years: Sequence[float | None]
 ) -> tuple[list[Series], list[str]]:
     """A series for each of the table's other columns, and the titles."""
     texts: list[list[str]] = [[label] for label in labels]

@@ -16,7 +16,7 @@ from bayespca.reading.long import read_long
 from bayespca.reading.refusals import NoHistory, OtherSeries
 from bayespca.reading.selection import Setting
 from bayespca.reading.sources import Grid
-from bayespca.reading.table import Table, YieldTable
+from bayespca.reading.table import DatedTable, YieldTable
 from bayespca.reading.wide import read_quotes, read_wide
 from bayespca.reading.words import DATE_NAME
 
@@ -42,7 +42,7 @@ def find_history(grid: Grid, setting: Setting, hints: Hints, *, is_whole_file: b
             f"it is not a history, as it has no dates down a column or along a row: its last row of numbers starts "
             f"{next(filter(None, map(label_text, line)))[:30]!r}. Write dates as YYYY-MM-DD. {ONE_DATE}"
         )
-    table = Table(grid, found[0], found[1], hints)
+    table = DatedTable(grid, found[0], found[1], hints)
     history = read_wide(table, setting) or read_long(table, setting)
     if history is None and is_whole_file and not hints.columns:
         history = read_quotes(table, setting)

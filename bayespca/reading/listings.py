@@ -14,7 +14,7 @@ from bayespca.reading import headings
 from bayespca.reading.cells import Percentage, is_gap, written_units
 from bayespca.reading.labels import clean
 from bayespca.reading.schedules import dates_in, has_calendar_years, has_dates, without_totals
-from bayespca.reading.small_tables import Column, PathLike, Reading, Table, names_of, opened, table_of
+from bayespca.reading.small_tables import Column, PathLike, Reading, SmallTable, names_of, opened, table_of
 from bayespca.reading.units import LOW_PERCENT, TO_PERCENT, stated_units
 
 MAX_BONDS = 50_000
@@ -81,7 +81,7 @@ def read_listing(
     return Listing(notionals, coupons, maturities, frequencies, bool((ratios != 1).any()), source)
 
 
-def _by_role(table: Table) -> dict[str, Column]:
+def _by_role(table: SmallTable) -> dict[str, Column]:
     found = {}
     for role, pattern in _ROLES.items():
         columns = [one for one in table.columns if re.fullmatch(pattern, headings.words(one.name))]
@@ -98,7 +98,7 @@ def _by_role(table: Table) -> dict[str, Column]:
     return found
 
 
-def _maturities(table: Table, column: Column, start: dt.date | None) -> Array:
+def _maturities(table: SmallTable, column: Column, start: dt.date | None) -> Array:
     if table.reading.time_unit or not (has_dates(column) or has_calendar_years(column)):
         return table.years(column.name, column.cells)
     if not has_dates(column):
@@ -108,7 +108,7 @@ def _maturities(table: Table, column: Column, start: dt.date | None) -> Array:
     return dates_in(table, column, start)
 
 
-def _coupons(table: Table, column: Column, units: str | None) -> Array:
+def _coupons(table: SmallTable, column: Column, units: str | None) -> Array:
     values, factors = (
         table.rates(column),
         np.where([isinstance(cell, Percentage) for cell in column.cells], 100, np.nan),
@@ -127,7 +127,7 @@ def _coupons(table: Table, column: Column, units: str | None) -> Array:
     return coupons
 
 
-def _frequencies(table: Table, column: Column, given: int | None) -> Array:
+def _frequencies(table: SmallTable, column: Column, given: int | None) -> Array:
     cells = [given if is_gap(cell) else _FREQUENCIES.get(clean(cell), cell) for cell in column.cells]
     found = table.rates(Column(column.name, np.array(cells, object), column.rows))
     if given and (found != given).any():

@@ -15,7 +15,7 @@ from bayespca.reading.conventions import by_words
 from bayespca.reading.dates import possible_dates
 from bayespca.reading.refusals import NoHistory
 from bayespca.reading.selection import CURVE_KEY, Series, Setting, as_stated, matching, one_curve, shared
-from bayespca.reading.table import Table, YieldTable
+from bayespca.reading.table import DatedTable, YieldTable
 from bayespca.reading.units import stated_units
 from bayespca.reading.words import MATURITY_NAME, MONTH_WORDS, YEAR_WORDS
 
@@ -23,16 +23,16 @@ _MATURITY_NAME = re.compile(rf"{MATURITY_NAME}|^(?!year$|month$|jahr$|monat$)(?:
 _VALUE_NAME = re.compile(r"value|yield|rate|wert|rendite|spot|zero|värde|verdi|værdi|waarde|valeur|valor|taux")
 
 
-def _name_row(table: Table) -> int:
+def _name_row(table: DatedTable) -> int:
     """The fullest header row, which is neither a title nor a row of units."""
     return max(table.header, key=lambda row: sum(not is_gap(cell) for cell in table.cells[row]))
 
 
-def column_names(table: Table) -> list[str]:
+def column_names(table: DatedTable) -> list[str]:
     return [lb.clean(label_text(cell)) for cell in table.cells[_name_row(table)]]
 
 
-def label_column(table: Table) -> int | None:
+def label_column(table: DatedTable) -> int | None:
     """The column that gives each row's maturity, if there is one."""
     names, scored = column_names(table), []
     for column in table.others:
@@ -51,7 +51,7 @@ def label_column(table: Table) -> int | None:
     return max(scored)[-1] if scored else None
 
 
-def read_long(table: Table, setting: Setting) -> YieldTable | None:
+def read_long(table: DatedTable, setting: Setting) -> YieldTable | None:
     """The history, if a column gives each row's maturity."""
     names, labelled = column_names(table), label_column(table)
     if labelled is None:
@@ -96,7 +96,7 @@ def read_long(table: Table, setting: Setting) -> YieldTable | None:
     )
 
 
-def _value_column(table: Table, numeric: list[int]) -> tuple[int, list[str]]:
+def _value_column(table: DatedTable, numeric: list[int]) -> tuple[int, list[str]]:
     """The column of yields, and those terms of the series asked for that are left to pick rows."""
     names, columns, terms = column_names(table), numeric, []
     for term in table.hints.series:
@@ -117,7 +117,7 @@ def _value_column(table: Table, numeric: list[int]) -> tuple[int, list[str]]:
     return columns[0], terms
 
 
-def _is_key(table: Table, column: int, has_numbers: bool, asked: set[str]) -> bool:
+def _is_key(table: DatedTable, column: int, has_numbers: bool, asked: set[str]) -> bool:
     """Whether a column says which series a row belongs to. Numbers do only by their name, or if the user asks."""
     if CURVE_KEY.fullmatch(column_names(table)[column]):
         return True
@@ -126,7 +126,7 @@ def _is_key(table: Table, column: int, has_numbers: bool, asked: set[str]) -> bo
     return True
 
 
-def _series(table: Table, labelled: int, keys: list[int]) -> tuple[Array, list[Series]]:
+def _series(table: DatedTable, labelled: int, keys: list[int]) -> tuple[Array, list[Series]]:
     """Each row's position among the series, and the series in order of appearance."""
     groups = np.zeros(len(table.body), int)
     for column in [labelled, *keys]:
@@ -142,7 +142,7 @@ def _series(table: Table, labelled: int, keys: list[int]) -> tuple[Array, list[S
     return groups, series
 
 
-def _with_maturities(table: Table, series: list[Series], caption: str) -> list[Series]:
+def _with_maturities(table: DatedTable, series: list[Series], caption: str) -> list[Series]:
     labels = list(dict.fromkeys(one.label for one in series))
     if table.hints.columns:
         years = [table.hints.columns.get(lb.clean(label)) for label in labels]

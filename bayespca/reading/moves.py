@@ -10,7 +10,7 @@ from bayespca._utils.arrays import Array
 from bayespca.reading import headings
 from bayespca.reading.cells import Percentage, label_text, written_units
 from bayespca.reading.labels import clean, parse_bare, parse_maturity, snap_to_month
-from bayespca.reading.small_tables import Column, PathLike, Reading, Table, opened, table_of
+from bayespca.reading.small_tables import Column, PathLike, Reading, SmallTable, opened, table_of
 from bayespca.reading.units import stated_units
 
 # In percent. A larger figure is more likely a share of the rate, as in Solvency II's tables.
@@ -53,7 +53,7 @@ def read_moves(path: PathLike, **options: Any) -> pd.DataFrame:
         return moves[~np.array(is_total)]
 
 
-def _stub(table: Table) -> Column:
+def _stub(table: SmallTable) -> Column:
     """The column of maturities, or else of the moves' names."""
     others = [one for one in table.columns if one.values and not split_label(one.name)]
     if not others:
@@ -61,7 +61,7 @@ def _stub(table: Table) -> Column:
     return min(others, key=lambda one: (headings.subject(one.name) != "time", headings.is_note(one.name, one.values)))
 
 
-def _basis_points(table: Table, stub: Column, columns: list[Column]) -> Array:
+def _basis_points(table: SmallTable, stub: Column, columns: list[Column]) -> Array:
     """Only a row's or a column's own label can say that it is in percentage points."""
     values = np.column_stack([table.amounts(one, is_money=False) for one in columns])
     cells = np.column_stack([one.cells for one in columns])

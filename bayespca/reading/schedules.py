@@ -15,7 +15,7 @@ from bayespca._utils.spelling import option
 from bayespca.reading import headings
 from bayespca.reading.cells import is_gap, label_text, to_number, written_units
 from bayespca.reading.dates import FIRST_YEAR, LAST_YEAR, AmbiguousDates, parse_dates, possible_dates
-from bayespca.reading.small_tables import Column, PathLike, Reading, Table, is_entry, names_of, opened, table_of
+from bayespca.reading.small_tables import Column, PathLike, Reading, SmallTable, is_entry, names_of, opened, table_of
 from bayespca.reading.terms import DAYS_A_YEAR, as_date, years_from
 
 MAX_CASH_FLOWS = 50_000
@@ -64,7 +64,7 @@ def read_schedule(
     return pairs
 
 
-def _same(table: Table, columns: list[Column]) -> list[Column]:
+def _same(table: SmallTable, columns: list[Column]) -> list[Column]:
     return [one for one in table.columns if one.name in {column.name for column in columns}]
 
 
@@ -82,7 +82,7 @@ def _time_column(clocks: list[Column]) -> Column:
 
 
 def _amount_columns(
-    table: Table, times: Column, others: list[Column], amounts: str | Sequence[str] | None
+    table: SmallTable, times: Column, others: list[Column], amounts: str | Sequence[str] | None
 ) -> tuple[list[Column], list[Column]]:
     """Those to add up, and those that are passed over by choosing them."""
     found = [one for one in others if one.has_figures and not headings.is_harmless(one.name, one.values)]
@@ -102,7 +102,9 @@ def _amount_columns(
     ]
 
 
-def without_totals(table: Table, key: Column, amounts: Array, finds_unnamed: bool = True) -> tuple[Table, Array]:
+def without_totals(
+    table: SmallTable, key: Column, amounts: Array, finds_unnamed: bool = True
+) -> tuple[SmallTable, Array]:
     """And a mask of the rows kept. A total must be the sum of those next to it, of those of its key, or of all."""
     keys, is_total = np.array(list(map(label_text, key.cells))), np.zeros(len(amounts), bool)
     for column in table.columns:
@@ -146,7 +148,7 @@ def has_calendar_years(column: Column) -> bool:
     return not is_shorter and any(FIRST_YEAR <= to_number(cell) <= LAST_YEAR for cell in column.cells)
 
 
-def _agrees(table: Table, other: Column, times: Column, years: Array, start: dt.date | None) -> bool:
+def _agrees(table: SmallTable, other: Column, times: Column, years: Array, start: dt.date | None) -> bool:
     """Whether a second column of times adds nothing to the first. If it says otherwise, the file is refused."""
     if table.reading.times or (has_dates(other) and len(other.values) == 1 < len(times.values)):
         return len(set(zip(times.cells, other.cells, strict=True))) == len(set(times.cells))
@@ -166,7 +168,7 @@ def _agrees(table: Table, other: Column, times: Column, years: Array, start: dt.
     return True
 
 
-def _years(table: Table, column: Column, start: dt.date | None) -> Array:
+def _years(table: SmallTable, column: Column, start: dt.date | None) -> Array:
     if table.reading.time_unit or not (has_dates(column) or has_calendar_years(column)):
         return table.years(column.name, column.cells)
     if start is None:
@@ -177,7 +179,7 @@ def _years(table: Table, column: Column, start: dt.date | None) -> Array:
     return years_from(start, dates_in(table, column, start))
 
 
-def dates_in(table: Table, column: Column, start: dt.date, years_ahead: int = 89) -> Array:
+def dates_in(table: SmallTable, column: Column, start: dt.date, years_ahead: int = 89) -> Array:
     """A calendar year stands for its last day."""
     cells, what = column.cells, "date" if has_dates(column) else "calendar year"
     if what != "date":

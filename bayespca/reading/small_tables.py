@@ -67,7 +67,7 @@ class Column:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class SmallTable:
     """`titles` is all the text around the columns, and `ignored` names those that the user set aside."""
 
     columns: list[Column]
@@ -150,7 +150,7 @@ def opened(path: PathLike, reading: Reading, max_rows: int | None = None) -> Ite
         yield grid
 
 
-def table_of(grid: Grid, reading: Reading) -> Table:
+def table_of(grid: Grid, reading: Reading) -> SmallTable:
     cells = grid.cells
     filled, entries = (np.vectorize(test, otypes=[bool])(cells) for test in (label_text, is_entry))
     if not entries.any():
@@ -179,7 +179,7 @@ def table_of(grid: Grid, reading: Reading) -> Table:
         Column(label_text(cells[header, number]), cells[rows, number], rows + 1)
         for number in np.flatnonzero(filled[[header, *rows]].any(axis=0))
     ]
-    table = Table(columns, "\n".join(map(label_text, cells[around][filled[around]])), [], reading, grid.epoch)
+    table = SmallTable(columns, "\n".join(map(label_text, cells[around][filled[around]])), [], reading, grid.epoch)
     ignored = table.named("ignore", reading.ignore)
     return replace(table, columns=[one for one in columns if one not in ignored], ignored=[one.name for one in ignored])
 

@@ -104,7 +104,7 @@ def merge_duplicates(curves: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-class Table:
+class DatedTable:
     """`header` and `rows` are positions in the grid, and `others` are all its columns but the dates'."""
 
     def __init__(self, grid: Grid, date_column: int, serials: bool, hints: Hints) -> None:

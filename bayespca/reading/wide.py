@@ -16,7 +16,7 @@ from bayespca.reading.header import describe_columns
 from bayespca.reading.long import label_column
 from bayespca.reading.refusals import NoHistory
 from bayespca.reading.selection import Series, Setting, matching, one_curve, shared
-from bayespca.reading.table import Table, YieldTable
+from bayespca.reading.table import DatedTable, YieldTable
 from bayespca.reading.units import stated_units
 
 _METADATA = re.compile(
@@ -39,13 +39,13 @@ class _Labels(NamedTuple):
         return len(set(filter(None, self.years)))
 
 
-def read_wide(table: Table, setting: Setting) -> YieldTable | None:
+def read_wide(table: DatedTable, setting: Setting) -> YieldTable | None:
     """The history, if the header labels columns with maturities."""
     found = _named_by_user(table) if table.hints.columns else _labels(table)
     return None if found is None else _read(table, found, setting)
 
 
-def read_quotes(table: Table, setting: Setting) -> YieldTable | None:
+def read_quotes(table: DatedTable, setting: Setting) -> YieldTable | None:
     """The history of one maturity, if the file's name gives it and one column holds the yields."""
     name = setting.file.rpartition("/")[2]
     years = lb.series_maturity(name)
@@ -65,7 +65,7 @@ def read_quotes(table: Table, setting: Setting) -> YieldTable | None:
     return replace(_read(table, found, setting), layout="one-maturity", subject=lb.without_maturity(setting.file))
 
 
-def _read(table: Table, found: _Labels, setting: Setting) -> YieldTable:
+def _read(table: DatedTable, found: _Labels, setting: Setting) -> YieldTable:
     everything, titles = describe_columns(table, *found)
     setting = replace(setting, titles=titles)
     # Columns without a maturity take part, so that asking for one of them does not give some other.
@@ -101,7 +101,7 @@ def _read(table: Table, found: _Labels, setting: Setting) -> YieldTable:
     )
 
 
-def _unused(table: Table, series: list[Series]) -> dict[int, str]:
+def _unused(table: DatedTable, series: list[Series]) -> dict[int, str]:
     """A name for each column that is left out and is not blank."""
     return {
         one.position: one.label or next(iter(one.texts), f"column {one.position + 1}")
@@ -110,7 +110,7 @@ def _unused(table: Table, series: list[Series]) -> dict[int, str]:
     }
 
 
-def _header_rows(table: Table) -> dict[int, list[str]]:
+def _header_rows(table: DatedTable) -> dict[int, list[str]]:
     rows, is_prose = [], False
     for row in table.header:
         # Prose names periods that are no maturity. It may run on over rows without a stub.
@@ -122,7 +122,7 @@ def _header_rows(table: Table) -> dict[int, list[str]]:
     return {row: [label_text(cell) for cell in table.cells[row, table.others]] for row in rows}
 
 
-def _named_by_user(table: Table) -> _Labels | None:
+def _named_by_user(table: DatedTable) -> _Labels | None:
     """The header row with most of the labels that the user gave."""
     candidates = [
         _Labels(row, texts, [table.hints.columns.get(lb.clean(label)) for label in texts])
@@ -132,7 +132,7 @@ def _named_by_user(table: Table) -> _Labels | None:
     return best if best.distinct else None
 
 
-def _labels(table: Table) -> _Labels | None:
+def _labels(table: DatedTable) -> _Labels | None:
     """The header row that names most maturities."""
     rows = _header_rows(table)
 
@@ -177,7 +177,7 @@ def _best(candidates: list[_Labels]) -> _Labels:
     return best
 
 
-def _check_one_calendar(table: Table, columns: list[int]) -> None:
+def _check_one_calendar(table: DatedTable, columns: list[int]) -> None:
     """Terminals export a column of dates for each series, and one missing day then shifts the rest."""
     first = table.cells[table.first]
     dated = [

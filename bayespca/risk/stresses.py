@@ -140,7 +140,6 @@ def implausible(panel: Panel, base: Base, stressed: Array) -> list[Finding]:
         findings.append(
             f"The stress is implausibly small at {format_list(labels[small], 5)}: as little as "
             f"{100 * sizes[small].min():.2g} bp, because the base curve is close to the transform's floor. Use a "
-            "larger "
-            "shift, or absolute changes."
+            "larger shift, or absolute changes."
         )
     return [Finding(text, "implausible_stress", Severity.WARNING) for text in findings]

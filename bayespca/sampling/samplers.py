@@ -16,10 +16,10 @@ from bayespca.model.priors import ARD_SHAPE
 from bayespca.model.problem import Problem
 from bayespca.panel.panel import Panel
 from bayespca.sampling.bolt_on import ScoreLaw
+from bayespca.sampling.custom_prior import CustomPriorTarget
 from bayespca.sampling.gibbs import sample_rotations
 from bayespca.sampling.latent import LatentTarget, is_diagonal_in_eigenbasis
 from bayespca.sampling.nuts import sample_density
-from bayespca.sampling.own import OwnTarget
 from bayespca.sampling.runs import (
     DIRECT,
     GIBBS,
@@ -100,15 +100,15 @@ class LatentSampler:
         return found, statistics
 
 
-class OwnPriorSampler:
+class CustomPriorSampler:
     """For a prior that PyMC has to compile."""
 
     def __init__(self, problem: Problem) -> None:
-        from bayespca.model.own_prior import CompiledPrior
+        from bayespca.model.custom_prior import CompiledPrior
 
         with progress("Compiling the prior"):
             self.problem, self.prior = problem, CompiledPrior(problem)
-        self.target = OwnTarget.of(problem, self.prior.function, self.prior.start, self.prior.has_free_W)
+        self.target = CustomPriorTarget.of(problem, self.prior.function, self.prior.start, self.prior.has_free_W)
         self.dims = self.prior.dims | {"sigma": problem.noise.dims(problem.panel.columns)}
         self.attempts = (NUTS_WITH_ROTATION, *NUTS_ON_FREE_W) if self.target.in_chart else NUTS_ON_FREE_W
 

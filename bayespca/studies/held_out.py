@@ -19,7 +19,7 @@ from bayespca.model.models import Latent, Model
 from bayespca.panel.columns import Maturities
 from bayespca.panel.overlap import variance_inflation
 from bayespca.panel.panel import Panel
-from bayespca.posterior.rows import MAX_DRAWS
+from bayespca.posterior.scores import MAX_DRAWS
 
 
 @shows_progress("Scoring held-out blocks")

@@ -25,7 +25,7 @@ from bayespca.panel.histories import Curves
 from bayespca.panel.panel import Panel
 from bayespca.panel.transforms import Transform
 from bayespca.posterior.estimate import Estimate
-from bayespca.risk.making import RiskOptions, risk_model_of
+from bayespca.risk.building import RiskOptions, risk_model_of
 from bayespca.risk.portfolios import Portfolio, Schedule, as_portfolio
 from bayespca.risk.stresses import maturity_stresses
 from bayespca.risk.tail import Tail

@@ -11,7 +11,7 @@ from bayespca.fitting.steps import estimate
 from bayespca.model.volatility import Conditional, Constant
 from bayespca.panel.base import Base
 from bayespca.posterior.latent import Posterior
-from bayespca.risk.making import RiskOptions, risk_model_of
+from bayespca.risk.building import RiskOptions, risk_model_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from truth import fit
 import bayespca as bp
 from bayespca.model.models import Latent
 from bayespca.model.problem import Problem
-from bayespca.sampling.samplers import OwnPriorSampler
+from bayespca.sampling.samplers import CustomPriorSampler
 
 DIMS = ("maturity", "component")
 
@@ -29,7 +29,7 @@ def non_centred():
 @pytest.mark.parametrize(("prior", "noise"), [(shaped, "diagonal"), (non_centred, "isotropic")])
 def test_the_compiled_density_of_an_own_prior_is_build_models(ragged, prior, noise):
     options = {"prior": prior, "noise": noise, "views": [bp.views.Volatility(10, 120)]}
-    sampler, model = OwnPriorSampler(Problem.of(ragged, Latent(**options))), bp.build_model(ragged, **options)
+    sampler, model = CustomPriorSampler(Problem.of(ragged, Latent(**options))), bp.build_model(ragged, **options)
     target, logp, rng, differences = (
         sampler.target,
         model.compile_logp(mode="FAST_COMPILE"),

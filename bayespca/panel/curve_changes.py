@@ -11,7 +11,7 @@ from bayespca._utils.arrays import Array
 from bayespca._utils.checks import format_list
 from bayespca._utils.findings import Finding
 from bayespca.panel.columns import Curve, about_curve, as_years
-from bayespca.panel.histories import History
+from bayespca.panel.histories import CurveHistory
 from bayespca.panel.horizon import Pairs
 from bayespca.panel.levels import Levels
 from bayespca.panel.selection import (
@@ -31,10 +31,10 @@ type MaturityChoice = Iterable[float] | str | None
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class CurveChanges:
     """`own_dates` has the curve's date for each of the panel's `dates`, or NaT."""
 
-    history: History
+    history: CurveHistory
     own_dates: pd.DatetimeIndex
     dates: pd.DatetimeIndex
     pairs: Pairs
@@ -71,7 +71,7 @@ class Part:
         with about_curve(self.history.name):
             return asked_for(self.maturities, self._window.columns, self._seen, self.notes)
 
-    def with_enough_rows(self) -> "Part":
+    def with_enough_rows(self) -> "CurveChanges":
         """Keeping those of its maturities, or of all, that have enough rows."""
         columns, kept = self._window.columns, has_enough_rows(self._seen, self._own_pairs)
         wanted = np.ones(len(columns), bool)

@@ -101,7 +101,7 @@ def as_density(function: Any, count: int, free_rows: int, k: int, size: int, noi
 
 
 @dataclass(frozen=True)
-class OwnTarget:
+class CustomPriorTarget:
     problem: Problem
     prior: Density
     likelihood: Density
@@ -111,14 +111,14 @@ class OwnTarget:
     scale: Array
 
     @classmethod
-    def of(cls, problem: Problem, function: Any, start: Array, has_free_W: bool) -> "OwnTarget":
+    def of(cls, problem: Problem, function: Any, start: Array, has_free_W: bool) -> "CustomPriorTarget":
         k, size, count = problem.k, problem.size, len(start)
         prior = as_density(function, count, k if has_free_W else 0, k, size, problem.noise_count)
         reflection = reflection_onto(problem.evidence.axes[:, :k])
         target = cls(problem, prior, NaturalDensity.of(problem).density, reflection, False, start, np.ones(count))
         return target._in_chart() if has_free_W else target
 
-    def _in_chart(self) -> "OwnTarget":
+    def _in_chart(self) -> "CustomPriorTarget":
         problem, k = self.problem, self.problem.k
         signal, tilt = large_sample_scales(problem, k)
         scale = np.tile(tilt[:, None], problem.size)
@@ -142,7 +142,7 @@ class OwnTarget:
         inputs = (settings, self.prior, self.likelihood, (self.centre, self.scale), *self.reflection)
         return Density.bind(density, len(self.centre), *inputs)
 
-    def without_chart(self) -> "OwnTarget":
+    def without_chart(self) -> "CustomPriorTarget":
         return replace(
             self,
             in_chart=False,
