@@ -1,7 +1,5 @@
 """Small array helpers, and the limit on memory."""
 
-import ctypes
-import sys
 from typing import Any
 
 import numpy as np
@@ -28,12 +26,6 @@ def blocks(count: int, cells_each: int) -> list[slice]:
 def evenly_spaced(count: int, maximum: int) -> Array:
     """At most `maximum` of `count` positions."""
     return np.arange(min(count, maximum)) * count // min(count, maximum)
-
-
-def return_free_memory() -> None:
-    """glibc keeps what each of the sampler's threads has freed: half a gigabyte after several wide fits."""
-    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
-        library.malloc_trim(0)
 
 
 def check_memory(cells: int, what: str, remedy: str) -> None:

@@ -17,20 +17,11 @@ def interval_probabilities(ci_prob: float) -> tuple[float, float]:
 def summarise(draws: Array, ci_prob: float = CI_PROB) -> Array:
     """`STATISTICS` over the first axis, which the result has last."""
     values = np.array(np.moveaxis(draws, 0, -1), order="C")
+    # NumPy vectorises a sort, so this takes half the time of np.quantile.
+    values.sort()
     places = np.array([0.5, *interval_probabilities(ci_prob)]) * (len(draws) - 1)
-    below, above = np.floor(places).astype(int), np.ceil(places).astype(int)
-    middle, lower, upper = above
-    if 0 < lower < middle < upper:
-        # NumPy vectorises a partition at one place, but not np.quantile's at several. Three take half a sort's time.
-        values.partition(middle)
-        values[..., :middle].partition(lower)
-        values[..., middle + 1 :].partition(upper - middle - 1)
-        starts = (lower, 0, middle)
-        before = np.stack([values[..., start:stop].max(axis=-1) for start, stop in zip(starts, above, strict=True)], -1)
-    else:
-        values.sort()
-        before = values[..., below]
-    quantiles = values[..., above] - (above - places) * (values[..., above] - before)
+    below, above = values[..., np.floor(places).astype(int)], values[..., np.ceil(places).astype(int)]
+    quantiles = below + places % 1 * (above - below)
     return np.concatenate([values.mean(axis=-1, keepdims=True), quantiles], axis=-1)
 
 

@@ -78,6 +78,8 @@ def sensitivity_section(results: Figures) -> Section:
     if found["note"].any():
         table["note"] = found["note"].str.replace(r"^(Refused: .*?\.) .*", r"\1", regex=True).replace("", "none")
     lines = ["Stresses up / down in bp, with one choice changed at a time.", *choices_that_matter(results)]
+    if (count := found.attrs["refitted_maturities"]) < len(results.risk.panel.columns):
+        lines.append(f"The refits have {count} of the maturities, and are scaled to the whole baseline.")
     if found.isna().any(axis=None):
         lines.append(
             "Figures are n/a where the choice was refused, as the note says, or its window lacks the maturity."

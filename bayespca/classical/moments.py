@@ -36,7 +36,7 @@ class Moments:
         # Entries from the same rows form a covariance, and entries from different rows need not.
         panel = panel.complete_rows or panel
         values = panel.values
-        matrix = pd.DataFrame(values).cov().to_numpy() if panel.has_gaps else values.T @ values / (len(values) - 1)
+        matrix = _pairwise_covariance(values) if panel.has_gaps else values.T @ values / (len(values) - 1)
         return cls(matrix, panel.columns, panel)
 
     def complete(self) -> Array:
@@ -105,6 +105,14 @@ def check_components(n_components: int, size: int, spare: int) -> int:
             f"have {size}. Add maturities or lower {option('n_components')}."
         )
     return int(n_components)
+
+
+def _pairwise_covariance(values: Array) -> Array:
+    """Each entry on the rows that have both columns, as `DataFrame.cov` has it, but by products of matrices."""
+    seen, filled = (~np.isnan(values)).astype(float), np.nan_to_num(values)
+    counts, sums = seen.T @ seen, filled.T @ seen
+    counts[counts < 2] = np.nan
+    return (filled.T @ filled - sums * sums.T / counts) / (counts - 1)
 
 
 def _checked(covariance: PanelLike | None) -> tuple[Array, Columns]:

@@ -145,7 +145,7 @@ def _link(rows: Rows, tier: Tier, earlier: Array, estimate: Array) -> _Link:
 
 
 def _attached(draws: Covariances, estimate: Array, link: _Link, rng: np.random.Generator) -> tuple[Covariances, Array]:
-    """The draws and their centre, with one more tier."""
+    """The draws and their centre, with one more tier. Those given may be overwritten."""
     assert draws.shapes is not None and draws.rest is not None
     count, k = len(link.scores), draws.k
     free, rest = np.split(link.root, [count + _FREE_AXES], axis=1)
@@ -153,9 +153,10 @@ def _attached(draws: Covariances, estimate: Array, link: _Link, rng: np.random.G
     shared, own = spreads[..., :count] @ link.scores, spreads[..., count:]
 
     def extended(root: Array, on_earlier: Array | float, on_own: Array) -> Array:
-        found = np.concatenate([root, np.zeros((*root.shape[:-1], on_own.shape[-1]))], axis=-1)
-        carried = link.betas[:, None] * root[..., link.anchors, :] + on_earlier
-        found[..., link.columns, :] = np.concatenate([carried, on_own], axis=-1)
+        width = root.shape[-1]
+        found = np.pad(root, [(0, 0)] * (root.ndim - 1) + [(0, on_own.shape[-1])]) if on_own.size else root
+        found[..., link.columns, :width] = link.betas[:, None] * root[..., link.anchors, :] + on_earlier
+        found[..., link.columns, width:] = on_own
         return found
 
     draws = replace(

@@ -176,7 +176,7 @@ class Covariances:
         return None
 
     def _best_within(self, span: Array) -> tuple[Array, Array, Array, bool]:
-        """Rayleigh and Ritz's eigenvalues and eigenvectors; C times the span; and whether they are close enough."""
+        """Return the best eigenvalues and eigenvectors within a span, `C @ basis`, and whether they have converged."""
         basis, last = np.linalg.qr(span)[0], slice(None, -self.k - 1, -1)
         images = self.times(basis)
         values, turn = np.linalg.eigh(basis.mT @ images)

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from bayespca._utils.arrays import Array
+from bayespca._utils.arrays import Array, evenly_spaced
 from bayespca._utils.checks import CI_PROB, format_list
 from bayespca._utils.display import Section
 from bayespca._utils.intervals import summary_with_reference
@@ -19,17 +19,20 @@ from bayespca.reading.labels import format_maturity
 
 SHAPES = ["level", "slope", "curvature"]
 _SHOWN = ["classical", "median", "lower", "upper"]
+# Many curves' correlations are of fewer draws, to bound the memory.
+_MAX_CELLS = 10_000_000
 
 
 def component_correlations(fit: Posterior, curves: Sequence[Posterior], ci_prob: float) -> pd.DataFrame:
     """See `Fit.component_correlations`."""
     names = [(own.panel.curves[0].name, shape) for own in curves for shape in SHAPES[: own.settings.k]]
     draws, edges = fit.covariances("observed"), np.cumsum([0, *(own.settings.k for own in curves)])
-    components, scores = np.zeros((len(draws), draws.size, len(names))), []
+    kept = evenly_spaced(len(draws), _MAX_CELLS // (draws.size * len(names)))
+    components, scores = np.zeros((len(kept), draws.size, len(names))), []
     for curve, own, first, last in zip(fit.panel.curves, curves, edges, edges[1:], strict=False):
-        components[:, curve.span, first:last] = own.draws("components")
+        components[:, curve.span, first:last] = own.draws("components")[kept]
         scores.append(fit.panel.values[:, curve.span] @ own.classical_axes[1][:, : own.settings.k])
-    covariance = components.mT @ draws.times(components)
+    covariance = components.mT @ draws[kept].times(components)
     sds = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
     classical = pd.DataFrame(np.hstack(scores)).corr().to_numpy()
     summary = summary_with_reference(classical, covariance / sds[:, None] / sds[:, :, None], ci_prob)
@@ -49,6 +52,11 @@ def shared_maturities(first: Curve, second: Curve) -> Array:
 
 def basis(fit: Posterior, first: Curve, second: Curve, maturities: Array, ci_prob: float) -> pd.DataFrame:
     """See `Fit.basis`."""
+    summary = _basis_summary(fit, _basis_weights(fit, first, second, maturities), ci_prob)
+    return pd.DataFrame(summary, pd.Index(maturities, name="maturity"), COLUMNS)
+
+
+def _basis_weights(fit: Posterior, first: Curve, second: Curve, maturities: Array) -> Array:
     if first is second:
         raise ValueError(f"A basis is between two different curves, not {first.name!r} twice.")
     if not len(maturities):
@@ -58,21 +66,28 @@ def basis(fit: Posterior, first: Curve, second: Curve, maturities: Array, ci_pro
         if (outside := (maturities < curve.maturities[0]) | (maturities > curve.maturities[-1])).any():
             raise ValueError(f"The curve {curve.name!r} does not reach {format_list(maturities[outside])} years.")
         weights[:, curve.span] = sign * Interpolation().weights(curve.maturities, maturities).T
+    return weights
+
+
+def _basis_summary(fit: Posterior, weights: Array, ci_prob: float) -> Array:
     # Log changes become basis points at the latest curves.
-    weights *= fit.panel.transform.slope(fit.panel.base().yields)
+    weights = weights * fit.panel.transform.slope(fit.panel.base().yields)
     observed = observed_standard_deviations(fit.panel.complete_rows or fit.panel, weights)
-    summary = summary_with_reference(observed, fit.covariances("observed").standard_deviations(weights), ci_prob)
-    return pd.DataFrame(summary, pd.Index(maturities, name="maturity"), COLUMNS)
+    return summary_with_reference(observed, fit.covariances("observed").standard_deviations(weights), ci_prob)
 
 
 def basis_table(fit: Posterior) -> pd.DataFrame | None:
     """Of each two curves, near 2, 10 and 30 years."""
-    tables = {}
+    labels, weights = [], []
     for first, second in combinations(fit.panel.curves, 2):
         if len(shared := shared_maturities(first, second)):
-            table = basis(fit, first, second, shared[nearest(shared, 2, 10, 30)], CI_PROB)
-            tables[f"{first.name} less {second.name}"] = table
-    return pd.concat(tables, names=["basis"]) if tables else None
+            chosen = shared[nearest(shared, 2, 10, 30)]
+            labels += [(f"{first.name} less {second.name}", years) for years in chosen]
+            weights.append(_basis_weights(fit, first, second, chosen))
+    if not labels:
+        return None
+    summary = fit.remember("basis", lambda: _basis_summary(fit, np.vstack(weights), CI_PROB))
+    return pd.DataFrame(summary, pd.MultiIndex.from_tuples(labels, names=["basis", "maturity"]), COLUMNS)
 
 
 def basis_section(fit: Posterior) -> Section:

@@ -39,16 +39,9 @@ def _normal_scores(count: int) -> Array:
 
 
 def _order(values: Array) -> Array:
-    """argsort along rows, as positions in the flattened array. Writing each value's position into its last bits lets
-    a plain sort, which is vectorised, do the work."""
+    """argsort along rows, as positions in the flattened array."""
     rows, count = values.shape
-    mask = (1 << (count - 1).bit_length()) - 1
-    keys = values.view(np.int64) & ~mask
-    keys |= np.arange(count)
-    keys.view(np.float64).sort(axis=1)
-    keys &= mask
-    keys += count * np.arange(rows)[:, None]
-    return keys
+    return np.argsort(values, axis=1) + count * np.arange(rows)[:, None]
 
 
 def _rank_normal(order: Array) -> Array:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayespca._utils.arrays import return_free_memory
 from bayespca._utils.checks import CI_PROB, check_choice
 from bayespca._utils.options import build, check_known, names_of
 from bayespca._utils.parallel import in_order
@@ -29,11 +28,13 @@ from bayespca.risk.building import RiskOptions, risk_model_of
 from bayespca.risk.portfolios import Portfolio, Schedule, as_portfolio
 from bayespca.risk.stresses import maturity_stresses
 from bayespca.risk.tail import Tail
+from bayespca.studies.narrowing import MAX_FOLLOWED_CURVES, narrow_columns, narrowed
 
 type Row = dict[str, Any]
+type Variants = dict[tuple[str, str], tuple[Curves, ChangeOptions, Model]]
 
 _WINDOW_YEARS = (10, 20, 30)
-_MAX_COLUMNS_ON_THREADS = 200
+_BASELINE, _NARROW_BASELINE = ("baseline", "as fitted"), ("baseline", "narrow")
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,10 @@ class Question:
 
 
 def followed(columns: Columns, maturity: Any = None) -> list[Any]:
-    """The maturity asked for, or else each curve's nearest to 10 years; and each curve's longest."""
-    chosen = columns.nearest(10) if maturity is None else columns.find([maturity])
-    return columns.keys(list(dict.fromkeys([*chosen, *(curve.columns[-1] for curve in columns.curves)])))
+    """The maturity asked for, or else each curve's nearest to 10 years; and each curve's longest. Of the first few."""
+    curves = columns.curves[:MAX_FOLLOWED_CURVES]
+    chosen = [curve.nearest(10)[0] for curve in curves] if maturity is None else columns.find([maturity])
+    return columns.keys(list(dict.fromkeys([*chosen, *(curve.columns[-1] for curve in curves)])))
 
 
 @shows_progress("Fitting")
@@ -128,8 +130,10 @@ def sensitivity(
     -------
     pandas.DataFrame
         By (choice, setting): the `up` and `down` stresses in basis points, each with its `_lower` and `_upper` end, the
-        `value_at_risk`, the same stresses at each curve's long end, and a `note` where a fit was refused or failed, or
-        a view contradicted. Every row has the baseline's maturities and base curve.
+        `value_at_risk`, the same stresses at the long end of up to three curves,
+        and a `note` where a fit was refused or failed, or
+        a view contradicted. Every row has the baseline's base curve. A wide panel is refitted at a few maturities,
+        and each figure scaled so that the baseline there would be the whole one's.
 
     Examples
     --------
@@ -162,25 +166,37 @@ def sensitivity_table(
     """`sensitivity` around a fit that is already made. Any others that are `fitted` to its panel are not refitted."""
     panel, model = baseline.panel, model.seeded(baseline.settings.random_seed)
     # A fault in the baseline is the user's to mend, so it is raised and not tabulated.
-    rows = {("baseline", "as fitted"): question.answer(baseline)}
+    rows = {_BASELINE: question.answer(baseline)}
     if not data.whole_history and (data.maturities is None or panel.columns.is_joint):
         data = replace(data.like(panel), start=data.start or panel.first_curve)
-    variants = {name: (other, model) for name, other in _other_data(data, panel).items()}
-    variants |= {name: (data, other) for name, other in model.alternatives(panel, baseline.settings.k).items()}
+    followed_columns = panel.columns.find(question.maturities)
+    kept = narrow_columns(model, baseline, question.base, followed_columns, question.portfolios.values())
+    if isinstance(question.risk.mean, Reversion):
+        kept = None
+    variants = {name: (curves, other, model) for name, other in _other_data(data, panel).items()}
+    variants |= {name: (curves, data, other) for name, other in model.alternatives(panel, baseline.settings.k).items()}
+    if kept:
+        variants = _narrow_variants(variants, curves, data, model, panel, kept)
     known = {
         name: fit
         for fit in fitted
-        for name, (other, settings) in variants.items()
+        for name, (_, other, settings) in variants.items()
         if other is data
         and vars(replace(settings, n_components=settings.n_components or baseline.settings.k)) == vars(fit.settings)
     }
     todo = [name for name in variants if name not in known]
-    tasks = [(curves, *variants[name], question, panel.transform, panel.given_overlap) for name in todo]
-    # A wide fit keeps every core busy, so a second beside it would only take memory.
-    on_threads = model.is_thread_safe and len(panel.columns) <= _MAX_COLUMNS_ON_THREADS
-    answers = dict(zip(todo, in_order(_variant, tasks, executor, on_threads), strict=True))
-    return_free_memory()
-    rows |= {name: answers[name] if name in todo else question.answer(known[name]) for name in variants}
+    tasks = [(*variants[name], question, panel.transform, panel.given_overlap) for name in todo]
+    answers = dict(zip(todo, in_order(_variant, tasks, executor, model.is_thread_safe), strict=True))
+    if reference := answers.pop(_NARROW_BASELINE, None):
+        is_narrow = (
+            name for name in answers if variants[name][1].maturities == variants[_NARROW_BASELINE][1].maturities
+        )
+        answers |= {name: _in_proportion(answers[name], reference, rows[_BASELINE]) for name in is_narrow}
+    rows |= {
+        name: answers[name] if name in todo else question.answer(known[name])
+        for name in variants
+        if name != _NARROW_BASELINE
+    }
     if isinstance(baseline.scaling, ConditionalScaling):
         state = "latest" if question.risk.state == "long_run" else "long_run"
         rows["state", state.replace("_", " ")] = replace(question, risk=replace(question.risk, state=state)).answer(
@@ -189,7 +205,29 @@ def sensitivity_table(
     table = pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(rows, names=["choice", "setting"]))
     column = panel.columns.find(question.maturities)[0]
     table.attrs = {"maturity": float(panel.maturities[column]), "label": panel.labels[column], "level": question.level}
+    table.attrs["refitted_maturities"] = len(kept or panel.columns)
     return table
+
+
+def _narrow_variants(
+    variants: Variants, curves: Curves, data: ChangeOptions, model: Model, panel: Panel, kept: list[int]
+) -> Variants:
+    """The same choices on fewer columns, and the baseline there too."""
+    curves, data = narrowed(curves, data, panel.columns, kept)
+    few = data.panel(curves)
+    found: Variants = {_NARROW_BASELINE: (curves, data, model)}
+    found |= {name: (curves, other, model) for name, other in _other_data(data, few).items()}
+    found |= {name: (curves, data, other) for name, other in model.alternatives(few, model.sized(few).k).items()}
+    if len(few.curves) == len(panel.curves):
+        # What the Normal prior does depends on how many maturities there are.
+        found |= {name: variant for name, variant in variants.items() if name == ("prior", "Normal")}
+    return found
+
+
+def _in_proportion(row: Row, narrow: Row, whole: Row) -> Row:
+    """A narrow refit's figures, times the whole baseline's over the narrow one's."""
+    scaled = {name: row[name] * whole[name] / narrow[name] for name in row if name != "note" and narrow.get(name)}
+    return row | scaled
 
 
 def larger_choices(figures: pd.Series, lower: float, upper: float) -> list[str]:

@@ -218,3 +218,19 @@ def test_on_the_gilts_window_and_transform_outweigh_parameters(gilt_curves, gilt
     doubt = (baseline["up_upper"] - baseline["up_lower"]) / 2
     assert min(moved["window"], moved["transform"]) > 2 * doubt and max(moved["prior"], moved["k"]) < doubt
     assert "no log change" in table.at[("transform", "log"), "note"]
+
+
+def test_narrow_refits_of_a_wide_panel_move_figures_as_whole_ones_do():
+    maturities = np.arange(1, 61) / 2
+    curves = random_walk(smooth_covariance(maturities), 40, 0, maturities)
+    curves.loc[:"1975", 20.5:] = np.nan
+    butterfly = bp.KeyRates({8: 1, 8.5: -2, 9: 1})
+    table = bp.sensitivity(curves, portfolio=butterfly, maturities="all", random_seed=1)
+    window = curves[curves.index[-1] - pd.DateOffset(years=20) :]
+    risk = bp.risk_model(fit(bp.changes(window)))
+    rises = risk.stresses()["by_maturity"].sel(direction="up", statistic="predictive", maturity=[10, 30])
+    expected = [*rises.values, risk.value_at_risk(butterfly).value_at_risk]
+    assert table.attrs["refitted_maturities"] < 20
+    np.testing.assert_allclose(
+        table.loc[("window", "last 20 years"), ["up", "up 30Y", "value_at_risk"]].tolist(), expected, rtol=0.04
+    )
