@@ -86,7 +86,11 @@ def in_new_process(function, *arguments, **environment):
 
 
 def caches_in(folder):
-    return {"NUMBA_CACHE_DIR": folder, "PYTENSOR_FLAGS": f"base_compiledir={folder}"}
+    return {
+        "NUMBA_CACHE_DIR": folder,
+        "PYTENSOR_FLAGS": f"base_compiledir={folder}",
+        "JAX_COMPILATION_CACHE_DIR": folder,
+    }
 
 
 def least_ess(posterior):

@@ -12,6 +12,7 @@ import numpy as np
 import bayespca as bp
 from bayespca.app.cli import app
 from benchmarks.common import COMMAND, DATA, ROOT, in_new_process, timed, verdict
+from benchmarks.coverage import monthly_covariance, random_walk
 
 IMPORT = [sys.executable, "-c", "import pymc, arviz, matplotlib.pyplot"]
 WIDE = DATA / "lw_monthly.xlsx"
@@ -35,6 +36,16 @@ def whole_run(name, files, repeats, most):
 def wide_run():
     with tempfile.TemporaryDirectory() as folder:
         assert not app(["run", str(WIDE), "--out", folder], standalone_mode=False)
+
+
+def many_curves(count):
+    """Seconds to run and write on thirty years of curves that share some of the gilts' moves."""
+    maturities = np.array([1.0, 2, 3, 5, 7, 10, 12, 15, 20, 25])
+    truth = monthly_covariance(maturities)
+    common = random_walk(truth, 30, count)
+    curves = {f"curve {seed}": (common + random_walk(truth, 30, 100 + seed)) / 2 for seed in range(count)}
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        return timed(lambda: bp.run({"sampler": {"random_seed": 1}}, curves).write(folder))[0]
 
 
 def wide_options():
@@ -69,7 +80,10 @@ def main():
     warnings.simplefilter("ignore")
     # As an installer leaves it, and as PyMC is.
     compileall.compile_dir(ROOT / "bayespca", quiet=1)
-    whole_run("gilts", sorted(DATA.glob("boe_monthly_*.xlsx")), 9, most=2.5)
-    whole_run("360 maturities", [WIDE], 5, most=8)
-    verdict("GB for a whole run on 360 maturities", in_new_process(wide_run)[1], most=1.5)
+    whole_run("gilts", sorted(DATA.glob("boe_monthly_*.xlsx")), 5, most=2.5)
+    whole_run("360 maturities", [WIDE], 3, most=5)
+    verdict("GB for a whole run on 360 maturities", in_new_process(wide_run)[1], most=1)
+    (two, _), (twenty, memory) = (in_new_process(many_curves, count) for count in (2, 20))
+    verdict("a run on twenty curves over one on two", twenty / two, most=10, detail=f"{twenty:.1f} s, {two:.1f} s")
+    verdict("GB for twenty curves", memory, most=1.5)
     wide_options()

@@ -31,13 +31,33 @@ def triangular_normal(size, scale):
     return pm.Deterministic("W", W)
 
 
-def textbook(Y, form):
-    """Normal prior and independent rows: with a dense likelihood, or tuned with a free or triangular W."""
+def principal_frame(Y):
+    """S, the priors' scale, the matrix that takes evenly scaled coordinates to W, their start, and sigma's."""
     S = Y.T @ Y / len(Y)
-    scale = np.sqrt(np.trace(S) / len(S))
+    variances, axes = (part[..., ::-1] for part in np.linalg.eigh(S))
+    noise = variances[K:].mean()
+    frame = axes * np.sqrt(np.append(variances[:K], np.full(len(S) - K, noise)))
+    return (
+        S,
+        np.sqrt(np.trace(S) / len(S)),
+        frame,
+        np.eye(len(S), K) * np.sqrt(1 - noise / variances[:K]),
+        np.sqrt(noise),
+    )
+
+
+def textbook(Y, form):
+    """Normal prior and independent rows: with a dense likelihood, or tuned with a free, triangular or turned W."""
+    S, scale, frame, start, noise = principal_frame(Y)
     with pm.Model() as model:
-        W = triangular_normal(len(S), scale) if form == "triangular" else pm.Normal("W", 0, scale, shape=(len(S), K))
-        sigma = pm.HalfNormal("sigma", scale)
+        if form == "turned":
+            W = pm.Deterministic("W", frame @ pm.Flat("Z", shape=start.shape, initval=start))
+            pm.Potential("prior", -((W / scale) ** 2).sum() / 2)
+        elif form == "triangular":
+            W = triangular_normal(len(S), scale)
+        else:
+            W = pm.Normal("W", 0, scale, shape=(len(S), K))
+        sigma = pm.HalfNormal("sigma", scale, initval=noise if form == "turned" else None)
         if form == "dense":
             pm.MvNormal("changes", np.zeros(len(S)), W @ W.T + sigma**2 * np.eye(len(S)), observed=Y)
         else:

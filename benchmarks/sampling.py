@@ -1,4 +1,4 @@
-"""The whole `fit` call against the best hand-tuned PyMC, on one posterior: gilts, Normal prior, overlap=1.
+"""The whole `fit` call against the best hand-tuned PyMC or NumPyro: gilts, Normal prior, overlap=1.
 
 Compiling counts and importing does not. A rival's refit reuses its compiled model, which flatters it, since new data
 would make it compile again. Each ratio is against whichever rival did best in that situation.
@@ -15,20 +15,31 @@ from benchmarks import rivals
 from benchmarks.common import caches_in, gilt_curves, in_new_process, least_ess, timed, verdict
 
 REFITS = 5
-CONTENDERS = {"bayespca": "", "rival, free W": "free", "rival, triangular W": "triangular"}
+CONTENDERS = {
+    "bayespca": "",
+    "PyMC, free W": "free",
+    "PyMC, triangular W": "triangular",
+    "PyMC, W on principal axes": "turned",
+    "NumPyro, W on principal axes": "numpyro",
+}
 
 
 def calls(form, count, default_prior=False):
     """Seconds and least ESS of this process's first `count` fits."""
     panel, fit, compiled, found = bp.changes(gilt_curves()), bp.fit, None, []
     options = {} if default_prior else {"prior": bp.priors.Normal(), "overlap": 1}
+    if form == "numpyro":
+        from benchmarks import numpyro_rival
 
     def call(seed):
         nonlocal compiled
         if not form:
             return fit(panel, random_seed=seed, progressbar=False, **options)
+        if form == "numpyro":
+            compiled = compiled or numpyro_rival.sampler(panel.values)
+            return compiled(seed)
         compiled = compiled or nutpie.compile_pymc_model(rivals.textbook(panel.values, form))
-        return rivals.sample(compiled, seed, "diag" if form == "dense" else "low_rank")
+        return rivals.sample(compiled, seed, "diag" if form in ("dense", "turned") else "low_rank")
 
     for seed in range(count):
         seconds, posterior = timed(call, seed)
@@ -92,11 +103,11 @@ def main():
         print(f"{name}: {np.round(results[name][0], 3)} s (empty cache, later process, refit); ESS {ess:.0f}")
     ours, *theirs = (ess / seconds for seconds, ess in results.values())
     best = np.max(theirs, axis=0)
-    for name, ratio, target in zip(("empty cache", "later process", "refit"), ours / best, (15, 25, 25), strict=True):
+    for name, ratio, target in zip(("empty cache", "later process", "refit"), ours / best, (5, 15, 15), strict=True):
         verdict(f"ESS per second over the best rival, {name}", ratio, target)
 
     seconds, ess = np.median(in_new_process(calls, "", 1 + REFITS, True)[0][1:], axis=0)
-    verdict("the same, default prior, refit", ess / seconds / best[2], 25, detail=f"{seconds:.3f} s, ESS {ess:.0f}")
+    verdict("the same, default prior, refit", ess / seconds / best[2], 15, detail=f"{seconds:.3f} s, ESS {ess:.0f}")
     with tempfile.TemporaryDirectory() as cache:
         (cold, own_ess), (later, _) = (in_new_process(own_prior, **caches_in(cache))[0] for _ in range(2))
     detail = f"{cold:.1f} s, ESS {own_ess:.0f}; {later:.1f} s in a later process"
