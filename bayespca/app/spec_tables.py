@@ -63,6 +63,7 @@ class ReadingTable(Table):
     time_unit: str | None = None
     ignore: str | list[str] | None = None
     decimal: str | None = None
+    dayfirst: bool | None = None
     sheet: str | None = None
     encoding: str | None = None
 

@@ -83,8 +83,8 @@ def sparse_pca(
 ) -> SparsePCA:
     """Find sparse principal components of a complete panel, or of a given covariance A.
 
-    Each loading vector b minimises (a - b)' A (a - b) + ridge |b|^2 + l1 |b|_1, for orthonormal directions a that are
-    refitted in turn.
+    Each loading vector b minimises `(a - b)' A (a - b) + ridge |b|^2 + l1 |b|_1`, for orthonormal directions a that
+    are refitted in turn.
 
     Parameters
     ----------

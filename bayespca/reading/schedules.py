@@ -186,9 +186,15 @@ def dates_in(table: SmallTable, column: Column, start: dt.date, years_ahead: int
         cells = np.array([f"{year:g}-12-31" if year >= FIRST_YEAR else "" for year in map(to_number, cells)], object)
     try:
         # Payments lie ahead, so a two-digit year does too, unless it has only just passed.
-        dates = parse_dates(cells, serials=True, epoch=table.epoch, latest_year=start.year + years_ahead)
+        dates = parse_dates(
+            cells,
+            dayfirst=table.reading.dayfirst,
+            serials=True,
+            epoch=table.epoch,
+            latest_year=start.year + years_ahead,
+        )
     except AmbiguousDates as error:
-        raise ValueError(f"{error.doubt} Save the dates as YYYY-MM-DD.") from None
+        raise ValueError(f"{error.doubt} Set dayfirst, or save the dates as YYYY-MM-DD.") from None
     if len(faulty := np.flatnonzero(np.isnat(dates))):
         raise ValueError(f"{column.place(faulty[0])} holds {column.cells[faulty[0]]!r}, which is not a {what}.")
     return dates

@@ -39,11 +39,13 @@ class Reading:
     time_unit: str | None = None
     ignore: str | Sequence[str] = ()
     decimal: str | None = None
+    dayfirst: bool | None = None
     sheet: str | None = None
     encoding: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("time_unit", self.time_unit, (None, *PER_YEAR))
+        check_choice("dayfirst", self.dayfirst, (None, True, False))
         check_choice("decimal", self.decimal, (None, *_WRITTEN))
 
 

@@ -60,9 +60,10 @@ class Hedge(Displayed, Sum):
         return "Notionals to add" if self.notionals.index.name == "instrument" else "Zero-coupon notionals to buy"
 
     def sections(self) -> list[Section]:
+        lines = ["Classical PCA takes no gaps, so its hedge is n/a."] if self.ratios["classical"].isna().any() else []
         return [
             Section(self.title, table=None if self.notionals["median"].isna().any() else self.notionals),
-            Section("Sensitivities to add, for a rise of one basis point", table=self.ratios),
+            Section("Sensitivities to add, for a rise of one basis point", lines, self.ratios),
             Section("Standard deviation of the loss", table=self.deviation),
         ]
 

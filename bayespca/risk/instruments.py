@@ -14,7 +14,7 @@ from bayespca.reading.listings import read_listing
 from bayespca.reading.refusals import naming
 from bayespca.reading.small_tables import Reading
 from bayespca.reading.terms import as_date
-from bayespca.risk.portfolios import CashFlows, Leg, Portfolio
+from bayespca.risk.portfolios import CashFlows, Leg, Portfolio, cash_flow_options
 
 type Maturity = float | dt.date | str
 
@@ -150,6 +150,7 @@ def read_bonds(
     >>> bp.read_bonds("gilts.csv", valuation_date="2026-12-31").amounts
     ((0.5, 2.0), (1.0, 102.0))
     """
+    check_known(options, cash_flow_options() | names_of(Reading) | {"frequency", "units"})
     reading = {name: options.pop(name) for name in names_of(Reading) & set(options)}
     start = _start(options)
     listing = read_listing(path, start, frequency, units, **reading)
@@ -159,7 +160,7 @@ def read_bonds(
 
 
 def _cash_flows(flows: dict[float, float], options: dict[str, Any]) -> CashFlows:
-    check_known(options, names_of(CashFlows) - {"amounts", "conventions"})
+    check_known(options, cash_flow_options())
     # The next coupon is often due before a curve's first maturity.
     options = options | {"extrapolation": options.get("extrapolation") or "short_end"}
     return CashFlows(flows, **options)

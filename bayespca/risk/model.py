@@ -16,6 +16,7 @@ from bayespca._utils.checks import (
     check_number,
 )
 from bayespca._utils.display import Displayed, Section
+from bayespca._utils.findings import announce
 from bayespca._utils.parallel import one_blas_thread
 from bayespca._utils.progress import shows_progress
 from bayespca.classical.pca import ClassicalPCA
@@ -508,6 +509,7 @@ class RiskModel(Displayed):
         [15000.0, 5000.0]
         """
         portfolio, start = as_portfolio(portfolio), self.panel.base(base)
+        announce(portfolio.notes(start))
         losses = losses_under(portfolio, start, moves, kind, floor, **reading)
         return ranked(losses.to_frame("loss"), Revaluation.of(self.forecast, portfolio, start), n)
 

@@ -23,6 +23,7 @@ from bayespca.panel.base import Base, BaseCurve
 from bayespca.panel.columns import Curve, about_curve
 from bayespca.panel.horizon import MONTH_SLACK_DAYS
 from bayespca.reading.schedules import MAX_CASH_FLOWS, read_schedule
+from bayespca.reading.small_tables import Reading
 from bayespca.reading.terms import as_date, years_from
 from bayespca.risk.books import Book, Discounted, Holding, Linear
 from bayespca.risk.discounting import discounted
@@ -71,10 +72,12 @@ def _is_date(when: object) -> bool:
     return is_written or (isinstance(when, dt.date | np.datetime64 | pd.Period) and not pd.isna(when))
 
 
-def _scaled[Kind](leg: Kind, schedule: str, factor: float) -> Kind:
+def _scaled[Kind: "Leg"](leg: Kind, schedule: str, factor: float) -> Kind:
     """A copy. Empty portfolios are refused, but multiplying by zero is allowed."""
     scaled = copy.copy(leg)
     object.__setattr__(scaled, schedule, tuple((years, factor * amount) for years, amount in getattr(leg, schedule)))
+    if leg.source and factor != 1:
+        object.__setattr__(scaled, "source", f"{leg.source.rstrip('.')}, times {factor:.6g}.")
     return scaled
 
 
@@ -276,6 +279,7 @@ class CashFlows(Leg):
         time_unit: str | None = None,
         ignore: str | Sequence[str] = (),
         decimal: str | None = None,
+        dayfirst: bool | None = None,
         sheet: str | None = None,
         encoding: str | None = None,
         **options: Any,
@@ -298,6 +302,8 @@ class CashFlows(Leg):
             Columns that make no difference.
         decimal : {".", ","}, optional
             The decimal mark, where "1,200" could be read either way.
+        dayfirst : bool, optional
+            Whether 07/12/2027 is in December, where no date settles it.
         sheet : str, optional
             Of a workbook with several.
         encoding : str, optional
@@ -318,6 +324,7 @@ class CashFlows(Leg):
         >>> bp.CashFlows.from_file("flows.csv", amounts=["claims", "costs"], valuation_date="2026-12-31").amounts
         ((0.5, -100.0),)
         """
+        check_known(options, cash_flow_options() | names_of(Reading))
         pairs: Any = read_schedule(
             path,
             amounts=amounts,
@@ -326,6 +333,7 @@ class CashFlows(Leg):
             time_unit=time_unit,
             ignore=ignore,
             decimal=decimal,
+            dayfirst=dayfirst,
             sheet=sheet,
             encoding=encoding,
         )
@@ -438,9 +446,13 @@ class KeyRates(Leg):
         return Linear(-100 * self.rates.weights(curve.maturities, times) @ sensitivities)
 
 
+def cash_flow_options() -> set[str]:
+    return names_of(CashFlows) - {"amounts", "conventions"}
+
+
 def as_portfolio(portfolio: Portfolio | Schedule, **conventions: Any) -> Portfolio:
     """A portfolio as it is, or cash flows from a Series or dictionary with the conventions given."""
-    check_known(conventions, names_of(CashFlows) - {"amounts", "conventions"})
+    check_known(conventions, cash_flow_options())
     if not isinstance(portfolio, Portfolio):
         return CashFlows(portfolio, **conventions)
     if conventions:

@@ -19,7 +19,7 @@ from bayespca.risk.tail import Revaluation
 
 # In standard deviations, from the base curve to beyond anything that could happen.
 _DISTANCES = np.append(0, np.geomspace(0.25, 32, 22))
-_MAX_TURNS = 30
+_MAX_TURNS, _SHOWN_MATURITIES = 30, 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,8 +43,9 @@ class ReverseStress(Displayed):
 
     def sections(self) -> list[Section]:
         line = f"A loss of {format_cell(self.loss)} or more comes once in {format_years(self.return_period)} years."
+        shown = np.unique(np.linspace(0, len(self.move) - 1, _SHOWN_MATURITIES).round().astype(int))
         return [
-            Section("Reverse stress", [line], self.move.round().to_frame("move (bp)")),
+            Section("Reverse stress", [line], self.move.iloc[shown].round().to_frame("move (bp)")),
             Section("Its components", table=self.components.round(2).to_frame("standard deviations")),
         ]
 

@@ -150,3 +150,12 @@ def test_a_doubtful_listing_is_refused(tmp_path, text, message):
     (path := tmp_path / "bonds.csv").write_text(text)
     with pytest.raises(ValueError, match=message):
         bp.read_bonds(path, valuation_date="2026-12-31")
+
+
+def test_gilts_that_all_redeem_on_the_seventh_need_dayfirst(tmp_path):
+    (path := tmp_path / "gilts.csv").write_text("coupon,maturity,nominal\n4,07/12/2027,100\n")
+    with pytest.raises(ValueError, match="Set dayfirst"):
+        bp.read_bonds(path, valuation_date="2026-12-31")
+    found = bp.read_bonds(path, valuation_date="2026-12-31", dayfirst=True)
+    assert found == bp.Bond(100, 4, "2027-12-07", valuation_date="2026-12-31").flows
+    assert (-2 * found).summary().endswith("'nominal', times -2.")

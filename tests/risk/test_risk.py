@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import optimize, stats
-from truth import fit
+from truth import fit, random_walk, smooth_covariance
 
 import bayespca as bp
 from bayespca.panel.positions import hedged
