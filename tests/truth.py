@@ -59,3 +59,19 @@ def joint_walk(count, maturities, years, seed):
         name: table.iloc[:, i * size : (i + 1) * size].set_axis(maturities, axis=1)
         for i, name in enumerate("abcde"[:count])
     }
+
+
+def level_slope(yields):
+    """Of yields in x, the conditional model's scale."""
+    return np.where(yields > 1.5, (10 + yields) / 11.5, np.interp(yields, [-0.5, 1.5], [0.35, 1]))
+
+
+def to_x(yields):
+    yields = np.asarray(yields)
+    below = np.minimum(yields + 0.5, 0) / 0.35 + np.log(level_slope(yields)) / 0.325
+    return np.where(yields > 1.5, 11.5 * np.log(level_slope(yields)), below)
+
+
+def to_yields(x):
+    grid = np.linspace(-30, 300, 330_001)
+    return np.interp(x, to_x(grid), grid)

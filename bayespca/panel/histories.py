@@ -1,7 +1,7 @@
 """The curves that a panel is made from: one history, or several by name."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from bayespca.curves.types import CurveType
 from bayespca.panel.columns import about_curve
 from bayespca.panel.selection import format_span
 from bayespca.panel.stale import without_stale_values
+from bayespca.reading.conventions import UNKNOWN, by_words
 from bayespca.reading.frames import When, tidy, within
 from bayespca.reading.units import LOW_PERCENT
 
@@ -85,7 +86,10 @@ class CurveHistory:
                     "No yield reaches 0.25, so they may be decimals, and not percent. Say which with "
                     "bp.read_curves(curves, units='decimal') or units='percent'."
                 )
-            return cls(name, yields, window.index, CurveType.of(curves), notes, sources)
+            if (stated := CurveType.of(curves)).basis == UNKNOWN:
+                # A curve that is called real must not be given a nominal one's lower bound or shocks.
+                stated = replace(stated, basis=by_words([name or ""]).basis)
+            return cls(name, yields, window.index, stated, notes, sources)
 
     def about(self, notes: list[str]) -> list[Finding]:
         """Notes on this curve, under its name."""

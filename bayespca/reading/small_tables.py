@@ -45,7 +45,8 @@ class Reading:
 
     def __post_init__(self) -> None:
         check_choice("time_unit", self.time_unit, (None, *PER_YEAR))
-        check_choice("dayfirst", self.dayfirst, (None, True, False))
+        if self.dayfirst not in (None, True, False):
+            raise ValueError(f"dayfirst must be True, False or None, not {self.dayfirst!r}.")
         check_choice("decimal", self.decimal, (None, *_WRITTEN))
 
 

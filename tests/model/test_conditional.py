@@ -4,27 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from truth import MATURITIES, factor_covariance, fit
+from truth import MATURITIES, factor_covariance, fit, level_slope, to_x, to_yields
 
 import bayespca as bp
 from bayespca.model.scaling import scale
 from bayespca.panel.transforms import LevelScale, Transform
 from bayespca.views import Correlation, History, Stress, Volatility
-
-
-def slope(yields):
-    return np.where(yields > 1.5, (10 + yields) / 11.5, np.interp(yields, [-0.5, 1.5], [0.35, 1]))
-
-
-def to_x(yields):
-    yields = np.asarray(yields)
-    below = np.minimum(yields + 0.5, 0) / 0.35 + np.log(slope(yields)) / 0.325
-    return np.where(yields > 1.5, 11.5 * np.log(slope(yields)), below)
-
-
-def to_yields(x):
-    grid = np.linspace(-30, 300, 330_001)
-    return np.interp(x, to_x(grid), grid)
 
 
 def states_by_hand(curves):
@@ -48,7 +33,7 @@ def test_the_level_transform_goes_both_ways(before, after):
 
 def test_the_rows_are_the_changes_rescaled_to_today(curves, conditional):
     s, x = states_by_hand(curves).to_numpy(), to_x(curves)
-    rows = (x[12:] - x[:-12]) / s[:-12, None] * s[-1] * slope(curves.iloc[-1])
+    rows = (x[12:] - x[:-12]) / s[:-12, None] * s[-1] * level_slope(curves.iloc[-1])
     np.testing.assert_allclose(conditional.idata.observed_data["changes"], rows - rows.mean(axis=0), atol=1e-10)
     np.testing.assert_allclose(
         conditional.covariance("observed").median(("chain", "draw")), np.cov(rows.T, ddof=11), rtol=0.05
@@ -60,7 +45,7 @@ def test_the_rows_are_the_changes_rescaled_to_today(curves, conditional):
 
 def test_results_at_a_date_have_its_level_and_state(curves, conditional):
     s, date = states_by_hand(curves), "1985-12-31"
-    factors = s[date] / s.iloc[-1] * slope(curves.loc[date]) / slope(curves.iloc[-1])
+    factors = s[date] / s.iloc[-1] * level_slope(curves.loc[date]) / level_slope(curves.iloc[-1])
     np.testing.assert_allclose(conditional.covariance(date=date), conditional.covariance() * np.outer(factors, factors))
     then, now = conditional.loadings(date=date).values, conditional.loadings().values * factors[:, None]
     np.testing.assert_allclose(then @ then.mT, now @ now.mT, atol=1e-10)
@@ -74,7 +59,7 @@ def test_results_at_a_date_have_its_level_and_state(curves, conditional):
 @pytest.mark.parametrize("state", ["latest", "long_run", "2008-12"])
 def test_stresses_and_losses_match_a_simulation_by_hand(curves, conditional, state):
     rng, s, base = np.random.default_rng(0), states_by_hand(curves), curves.loc["2005-06-30"]
-    sds = np.sqrt(conditional.covariance("observed", maturities=[10]).values.ravel()) / slope(curves.iloc[-1, -1])
+    sds = np.sqrt(conditional.covariance("observed", maturities=[10]).values.ravel()) / level_slope(curves.iloc[-1, -1])
     states = {"latest": s[-1:], "long_run": s}.get(state, s["2008-12":"2008-12"]) / s.iloc[-1]
     changes = rng.choice(sds, 10**6) * rng.choice(states, 10**6) * rng.standard_t(8, 10**6) * np.sqrt(6 / 8)
     moves = 100 * (to_yields(to_x(base[10]) + changes) - base[10])
@@ -204,7 +189,7 @@ def test_intervals_cover_on_histories_simulated_from_the_model():
         found = fit(bp.changes(curves), volatility="conditional", chains=2, random_seed=seed)
         sds = np.sqrt(found.covariance("observed", maturities=[2, 10]).values.diagonal(0, 2, 3))
         lower, upper = np.quantile(sds, [0.05, 0.95], axis=(0, 1))
-        today = truth * state * slope(curves.iloc[-1][[2, 10]])
+        today = truth * state * level_slope(curves.iloc[-1][[2, 10]])
         parameters.append((lower < today) & (today < upper))
         up, down = bp.risk_model(found).stresses(level=0.95)["stressed"].values
         outcomes.append((down < longer.iloc[-1]) & (longer.iloc[-1] < up))

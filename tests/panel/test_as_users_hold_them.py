@@ -119,7 +119,13 @@ def test_implausible_stresses_head_the_report(curves, example_fit, tmp_path):
     assert "implausibly small" in near_floor.stresses(curves.iloc[-1].clip(upper=-0.99)).attrs["findings"]
     assert not bp.risk_model(example_fit).stresses("2000").attrs["findings"]
     results = bp.run(
-        {"data": {"end": 2012}, "risk": {"sensitivity": False}, "sampler": {"random_seed": 1}}, progressbar=False
+        {
+            "data": {"end": 2012},
+            "model": {"volatility": "constant"},
+            "risk": {"sensitivity": False},
+            "sampler": {"random_seed": 1},
+        },
+        progressbar=False,
     )
     np.testing.assert_allclose(
         results.stresses["stressed"], results.base.values + results.stresses["by_maturity"][..., 1] / 100

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from scipy import stats
-from truth import factor_covariance, fit, random_walk
+from truth import factor_covariance, fit, random_walk, to_x, to_yields
 
 import bayespca as bp
 
@@ -149,12 +149,12 @@ def test_the_bolt_on_log_likelihood_is_of_the_whole_row(panel):
 def clustered_walk(seed):
     """Steps whose size follows their own recent squares, and the level of yields."""
     rng, root = np.random.default_rng(seed), np.linalg.cholesky(factor_covariance())
-    variance, x = 1.0, [np.full(len(root), 4.0)]
+    variance, x = 1.0, [np.full(len(root), to_x(4.9))]
     for _ in range(360):
         z = rng.standard_normal(len(root))
         x.append(x[-1] + 0.5 * variance**0.46 * root @ z)
         variance = 0.02 + 0.8 * variance + 0.2 * variance**0.92 * (z[:3] ** 2).mean()
-    return 10 * np.expm1(np.array(x[1:]) / 10)
+    return to_yields(x[1:])
 
 
 @pytest.mark.parametrize("truth", ["constant", "conditional"])
