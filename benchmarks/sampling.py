@@ -72,7 +72,7 @@ def other_samplers_draws():
 
 def backtest_seconds():
     curves, backtest = gilt_curves(), bp.backtest
-    seconds, result = timed(backtest, curves, start=1990, progressbar=False)
+    seconds, result = timed(backtest, curves, start=1990, every=12, progressbar=False)
     return seconds / result.forecasts["date"].nunique()
 
 
