@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
 
 from bayespca._utils.arrays import Array, evenly_spaced, sum_of_squares
 from bayespca._utils.findings import announce
@@ -234,4 +233,4 @@ class Forecast:
         loadings.T[: covariances.k] *= np.transpose(np.atleast_2d(on_scores))[:, None]
         loadings.T[covariances.k :] *= np.ravel(on_residual)
         covariances = replace(covariances, loadings=loadings, noise=covariances.noise * on_residual, shapes=None)
-        return logsumexp(normal_log_densities(covariances, values), axis=0) - np.log(len(covariances))
+        return np.logaddexp.reduce(normal_log_densities(covariances, values)) - np.log(len(covariances))

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp, ndtr, ndtri
+from scipy.special import ndtr, ndtri
 
 from bayespca._utils.arrays import Array
 
@@ -51,9 +51,10 @@ class NormalMixture:
         return (self.probabilities * ndtr(values / self.sds)).sum(axis=0)
 
     def logpdf(self, values: Array) -> Array:
-        with np.errstate(over="ignore"):
-            terms = -((values / self.sds) ** 2) / 2 - np.log(self.sds * np.sqrt(2 * np.pi))
-        return logsumexp(terms, axis=0, b=self.probabilities)
+        with np.errstate(over="ignore", divide="ignore"):
+            terms = np.log(self.probabilities / self.sds / np.sqrt(2 * np.pi)) - (values / self.sds) ** 2 / 2
+        # SciPy's logsumexp would load ArviZ's lazy import of JAX, which two threads cannot safely do at once.
+        return np.logaddexp.reduce(terms)
 
     def quantile(self, level: float) -> Array:
         return self.quantiles(np.array([level]))[0]
