@@ -10,7 +10,7 @@ import pandas as pd
 from bayespca._utils.checks import check_choice, format_list
 from bayespca._utils.spelling import option
 from bayespca.reading import headings
-from bayespca.reading.cells import Percentage, is_number, written_units
+from bayespca.reading.cells import is_number
 from bayespca.reading.conventions import by_words
 from bayespca.reading.labels import clean, is_no_yield, snap_to_month
 from bayespca.reading.small_tables import PathLike, Reading, names_of, opened, table_of
@@ -68,9 +68,7 @@ def read_base(path: PathLike, *, column: str | None = None, units: str | None = 
         if (yields.name and yields not in rates) or is_no_yield(yields.name):
             raise ValueError(f"column {yields.name!r} seems to hold discount factors or prices. Give yields.")
         values, stated = table.rates(yields), stated_units([yields.name]) or stated_units([table.titles])
-        factors = np.where([isinstance(cell, Percentage) for cell in yields.cells], 100, np.nan)
-        for unit, marked in written_units(yields.cells).items():
-            factors[marked] = TO_PERCENT[unit]
+        factors = yields.factors_to_percent()
         if len(bare := np.abs(values[np.isnan(factors)])):
             unit = units or (stated.pop() if len(stated) == 1 else "percent")
             # Discount factors fall from near 1, and decimals look like low yields in percent.

@@ -11,7 +11,7 @@ from bayespca._utils.arrays import Array
 from bayespca._utils.checks import check_choice, format_count
 from bayespca._utils.spelling import option
 from bayespca.reading import headings
-from bayespca.reading.cells import Percentage, is_gap, written_units
+from bayespca.reading.cells import is_gap
 from bayespca.reading.labels import clean
 from bayespca.reading.schedules import dates_in, has_calendar_years, has_dates, without_totals
 from bayespca.reading.small_tables import Column, PathLike, Reading, SmallTable, names_of, opened, table_of
@@ -109,12 +109,7 @@ def _maturities(table: SmallTable, column: Column, start: dt.date | None) -> Arr
 
 
 def _coupons(table: SmallTable, column: Column, units: str | None) -> Array:
-    values, factors = (
-        table.rates(column),
-        np.where([isinstance(cell, Percentage) for cell in column.cells], 100, np.nan),
-    )
-    for unit, marked in written_units(column.cells).items():
-        factors[marked] = TO_PERCENT[unit]
+    values, factors = table.rates(column), column.factors_to_percent()
     largest = np.abs(values[np.isnan(factors)]).max(initial=0)
     # Gilts and JGBs have paid an eighth of a percent and less, so decimals are never inferred.
     if not units and (0 < largest < LOW_PERCENT and not stated_units([column.name])):

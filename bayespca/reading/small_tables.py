@@ -15,11 +15,22 @@ from bayespca._utils.arrays import Array
 from bayespca._utils.checks import check_choice, format_list
 from bayespca._utils.spelling import option
 from bayespca.reading import headings
-from bayespca.reading.cells import UNCALCULATED, UNDECODED, is_gap, is_number, label_text, to_number, to_numbers
+from bayespca.reading.cells import (
+    UNCALCULATED,
+    UNDECODED,
+    Percentage,
+    is_gap,
+    is_number,
+    label_text,
+    to_number,
+    to_numbers,
+    written_units,
+)
 from bayespca.reading.dates import possible_dates
 from bayespca.reading.labels import PER_YEAR, clean, parse_maturity
 from bayespca.reading.refusals import naming
 from bayespca.reading.sources import Grid, only_grid
+from bayespca.reading.units import TO_PERCENT
 
 type PathLike = str | os.PathLike[str]
 
@@ -63,6 +74,13 @@ class Column:
     @cached_property
     def values(self) -> set[str]:
         return {clean(cell) for cell in set(self.cells) if not is_gap(cell)}
+
+    def factors_to_percent(self) -> Array:
+        """Of the cells that carry their own unit, in writing or in a workbook's format. NaN for bare numbers."""
+        factors = np.where([isinstance(cell, Percentage) for cell in self.cells], TO_PERCENT["decimal"], np.nan)
+        for unit, marked in written_units(self.cells).items():
+            factors[marked] = TO_PERCENT[unit]
+        return factors
 
     @property
     def has_figures(self) -> bool:

@@ -130,10 +130,9 @@ def sensitivity(
     -------
     pandas.DataFrame
         By (choice, setting): the `up` and `down` stresses in basis points, each with its `_lower` and `_upper` end, the
-        `value_at_risk`, the same stresses at the long end of up to three curves,
-        and a `note` where a fit was refused or failed, or
-        a view contradicted. Every row has the baseline's base curve. A wide panel is refitted at a few maturities,
-        and each figure scaled so that the baseline there would be the whole one's.
+        `value_at_risk`, the same stresses at the long end of up to three curves, and a `note` where a fit was refused
+        or failed, or a view contradicted. Every row has the baseline's base curve. A wide panel is refitted at a few
+        maturities, and each figure scaled so that the baseline there would be the whole one's.
 
     Examples
     --------
@@ -173,8 +172,7 @@ def sensitivity_table(
     kept = narrow_columns(model, baseline, question.base, followed_columns, question.portfolios.values())
     if isinstance(question.risk.mean, Reversion):
         kept = None
-    variants = {name: (curves, other, model) for name, other in _other_data(data, panel).items()}
-    variants |= {name: (curves, data, other) for name, other in model.alternatives(panel, baseline.settings.k).items()}
+    variants = _one_choice_at_a_time(curves, data, model, panel, baseline.settings.k)
     if kept:
         variants = _narrow_variants(variants, curves, data, model, panel, kept)
     known = {
@@ -209,6 +207,11 @@ def sensitivity_table(
     return table
 
 
+def _one_choice_at_a_time(curves: Curves, data: ChangeOptions, model: Model, panel: Panel, k: int) -> Variants:
+    found = {name: (curves, other, model) for name, other in _other_data(data, panel).items()}
+    return found | {name: (curves, data, other) for name, other in model.alternatives(panel, k).items()}
+
+
 def _narrow_variants(
     variants: Variants, curves: Curves, data: ChangeOptions, model: Model, panel: Panel, kept: list[int]
 ) -> Variants:
@@ -216,8 +219,7 @@ def _narrow_variants(
     curves, data = narrowed(curves, data, panel.columns, kept)
     few = data.panel(curves)
     found: Variants = {_NARROW_BASELINE: (curves, data, model)}
-    found |= {name: (curves, other, model) for name, other in _other_data(data, few).items()}
-    found |= {name: (curves, data, other) for name, other in model.alternatives(few, model.sized(few).k).items()}
+    found |= _one_choice_at_a_time(curves, data, model, few, model.sized(few).k)
     if len(few.curves) == len(panel.curves):
         # What the Normal prior does depends on how many maturities there are.
         found |= {name: variant for name, variant in variants.items() if name == ("prior", "Normal")}
