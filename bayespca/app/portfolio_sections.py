@@ -111,11 +111,12 @@ def _key_rates(capital: Capital, results: Figures) -> Section:
     columns = results.risk.panel.columns
     rows: dict[str, float] = {}
     for curve in columns.curves:
-        if (own := capital.key_rates.to_numpy()[curve.span]).any():
+        if (key_rates := capital.key_rates.to_numpy()[curve.span]).any():
             keys = curve.key_columns()
             shares = Interpolation("linear", "flat").weights(columns.maturities[keys], curve.maturities)
             rows |= {
-                columns.labels[key]: _three_figures(figure) for key, figure in zip(keys, shares @ own, strict=True)
+                columns.labels[key]: _three_figures(figure)
+                for key, figure in zip(keys, shares @ key_rates, strict=True)
             }
     lines = ["The change in value for a rise of 1 bp, gathered at these maturities. key_rates.csv has every one."]
     table = pd.DataFrame(rows, ["key rate"])

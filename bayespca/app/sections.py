@@ -53,8 +53,8 @@ def shape_section(results: Figures) -> Section:
 def volatility_section(results: Figures) -> Section:
     columns, tables = results.risk.panel.columns, {}
     for column in columns.nearest(2, 10, 30):
-        own = results.volatility_stresses.iloc[column :: len(columns)]
-        tables[columns.labels[column]] = own.droplevel(columns.index.names)
+        by_model = results.volatility_stresses.iloc[column :: len(columns)]
+        tables[columns.labels[column]] = by_model.droplevel(columns.index.names)
     table = pd.concat(tables, names=["maturity"]).round({"up_bp": 0, "down_bp": 0, "up_percent": 2, "down_percent": 2})
     table.columns = ["up (bp)", "down (bp)", "after up %", "after down %"]
     lines = [
@@ -105,8 +105,10 @@ def paths_section(results: Figures) -> Section:
     figures = np.quantile(paths.values[..., shown][:, years], [0.5, 0.05, 0.95], axis=0).T
     table = pd.DataFrame(
         {
-            columns.labels[column]: [f"{median:z.2f} ({lower:z.2f} to {upper:z.2f})" for median, lower, upper in own]
-            for column, own in zip(shown, figures, strict=True)
+            columns.labels[column]: [
+                f"{median:z.2f} ({lower:z.2f} to {upper:z.2f})" for median, lower, upper in by_year
+            ]
+            for column, by_year in zip(shown, figures, strict=True)
         },
         pd.Index(years, name="year"),
     )
@@ -127,17 +129,17 @@ def backtest_sections(record: Backtest, results: Figures) -> list[Section]:
     summary, name = record.summary(), results.forecast_fit.settings.name
     if name not in record.forecasts["model"].to_numpy():
         return [Section("How the forecast would have done", lines)]
-    own = summary.xs(name, level="model")
+    scores = summary.xs(name, level="model")
     breaches = record.breaches.query("model == @name").groupby("position")["date"]
     table = pd.DataFrame(
         {
-            "losses or rises beyond it": own["above"],
-            "gains or falls beyond it": own["below"],
+            "losses or rises beyond it": scores["above"],
+            "gains or falls beyond it": scores["below"],
             "from forecasts made in": breaches.agg(lambda dates: format_list(dates.dt.year.unique(), 4)),
-            "% inside the 90% interval": (100 * own["covered_90"]).round(),
-            "error in the tails, over classical PCA's": own["tail_pinball_ratio"].round(2),
+            "% inside the 90% interval": (100 * scores["covered_90"]).round(),
+            "error in the tails, over classical PCA's": scores["tail_pinball_ratio"].round(2),
         },
-        own.index,
+        scores.index,
     ).fillna({"from forecasts made in": "none"})
     if table.isna().any(axis=None):
         lines.append("The error is n/a where classical PCA made no forecast.")
@@ -172,8 +174,8 @@ def coverage_section(results: Figures) -> Section:
     """Neighbouring maturities with one and the same history share a line."""
     columns, table, rows = results.risk.panel.columns, results.coverage().round({"years": 1, "independent_rows": 1}), {}
     for curve in columns.curves:
-        own = table.iloc[curve.span]
-        for run in np.split(np.array(curve.columns), np.flatnonzero((own != own.shift()).any(axis=1))[1:]):
+        histories = table.iloc[curve.span]
+        for run in np.split(np.array(curve.columns), np.flatnonzero((histories != histories.shift()).any(axis=1))[1:]):
             rows[" to ".join(dict.fromkeys(columns.labels[column] for column in run[[0, -1]]))] = run[0]
     return Section(
         "The data behind each maturity", table=table.iloc[list(rows.values())].set_axis(pd.Index(rows, name="maturity"))

@@ -110,8 +110,8 @@ class Spec(Table):
         """With these curves added, or their files replaced."""
         found = self.model_dump(exclude_none=True)
         curves = {curve["name"]: curve for curve in found["curves"]}
-        for name, own in files.items():
-            curves[name] = curves.get(name, {"name": name}) | ({"files": own} if own else {})
+        for name, paths in files.items():
+            curves[name] = curves.get(name, {"name": name}) | ({"files": paths} if paths else {})
         return _validated(found | {"curves": list(curves.values())}, "The options")
 
     @property
@@ -160,10 +160,10 @@ class Spec(Table):
     def build_base(self, panel: Panel) -> Base:
         given = {}
         for curve in panel.curves:
-            own = self.sources.get(curve.name, self.data).base
-            if own is not None and panel.columns.is_joint and not self.curves:
+            base = self.sources.get(curve.name, self.data).base
+            if base is not None and panel.columns.is_joint and not self.curves:
                 raise ValueError("With several curves, each has its own base: write [[curves]] and [curves.base].")
-            given[curve.name] = self.risk.base_date if own is None else own.build()
+            given[curve.name] = self.risk.base_date if base is None else base.build()
         return panel.base(cast(BaseLike, given))
 
     def build_risk_options(self, panel: Panel) -> RiskOptions:

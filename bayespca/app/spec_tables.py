@@ -272,7 +272,7 @@ class PathsTable(Table):
     def build_reversion(self) -> Reversion:
         def built(target: Any) -> Any:
             if isinstance(target, dict):
-                return {name: built(own) for name, own in target.items()}
+                return {name: built(of_curve) for name, of_curve in target.items()}
             return pd.Series(dict(target)) if isinstance(target, list) else target
 
         return Reversion(**self.given("shape", "level"), target=built(self.target))
@@ -349,8 +349,8 @@ class BookTable(HoldingTable):
 
     def build(self) -> Portfolio:
         try:
-            own = [super().build()] if self.given(*HoldingTable.model_fields) or not self.parts else []
-            return reduce(add, [*own, *(part.build() for part in self.parts or ())])
+            holding = [super().build()] if self.given(*HoldingTable.model_fields) or not self.parts else []
+            return reduce(add, [*holding, *(part.build() for part in self.parts or ())])
         except ValueError as error:
             raise ValueError(f"Portfolio {self.name!r}: {error}") from None
 

@@ -79,8 +79,8 @@ def _stresses(results: Figures) -> Section:
         f"Forecast: {100 * results.spec.risk.level:g}% stresses over {results.risk.panel.horizon}, up / down in bp, on "
         f"{results.start}"
     )
-    has_own_rows = results.has_two_models and _fitted(results.forecast_fit) != _fitted(results.fit)
-    lines = [_fitted(results.forecast_fit)] if has_own_rows else []
+    has_other_rows = results.has_two_models and _fitted(results.forecast_fit) != _fitted(results.fit)
+    lines = [_fitted(results.forecast_fit)] if has_other_rows else []
     return Section(title, lines, pd.DataFrame.from_dict(rows, orient="index").rename_axis("maturity"))
 
 

@@ -114,12 +114,12 @@ def result_tables(results: Figures) -> dict[str, pd.DataFrame]:
         "missing_changes": fit.missing() if fit.panel.has_gaps else None,
     }
     if columns.is_joint:
-        own = {str(curve.name): fit.curve(str(curve.name)).loadings() for curve in columns.curves}
+        draws_by_curve = {str(curve.name): fit.curve(str(curve.name)).loadings() for curve in columns.curves}
         loadings = {
             name: pd.DataFrame(
                 summarise(np.concatenate(draws.values)).reshape(-1, len(STATISTICS)), _index(draws[0, 0]), STATISTICS
             )
-            for name, draws in own.items()
+            for name, draws in draws_by_curve.items()
         }
         correlations = fit.component_correlations()
         tables |= {

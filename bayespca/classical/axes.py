@@ -34,8 +34,8 @@ def signed(vectors: Array, curves: Array | None = None) -> Array:
     parts = [vectors] if curves is None else [vectors[curves == curve] for curve in np.unique(curves)]
     likeness = np.vstack([_waves(len(part)) @ part for part in parts])
     best = likeness[np.abs(likeness).round(12).argmax(axis=0), np.arange(count)]
-    own = likeness[np.arange(count), np.arange(count)] if len(parts) == 1 else best
-    return vectors * np.where(np.where(np.abs(own) > 0.05 * np.abs(best), own, best) < 0, -1, 1)
+    expected = likeness[np.arange(count), np.arange(count)] if len(parts) == 1 else best
+    return vectors * np.where(np.where(np.abs(expected) > 0.05 * np.abs(best), expected, best) < 0, -1, 1)
 
 
 def _waves(size: int) -> Array:

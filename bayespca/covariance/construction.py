@@ -114,8 +114,8 @@ class _Link(NamedTuple):
 
 
 def _link(rows: Rows, tier: Tier, earlier: Array, estimate: Array) -> _Link:
-    own = tier.rows & rows.with_every_curve(tier.columns)
-    shared = own & rows.with_every_curve(earlier)
+    tier_rows = tier.rows & rows.with_every_curve(tier.columns)
+    shared = tier_rows & rows.with_every_curve(earlier)
     # In the panel's order, so that each column has its neighbours beside it.
     columns = np.union1d(earlier, tier.columns)
     root, worth = rows.root(shared, columns)
@@ -137,9 +137,9 @@ def _link(rows: Rows, tier: Tier, earlier: Array, estimate: Array) -> _Link:
     on_scores = spreads.T @ standardised
     variances, axes = axes_of_rows(spreads - standardised @ on_scores.T)
     root = np.hstack([on_scores, axes * np.sqrt(variances)])
-    if (own != shared).any():
+    if (tier_rows != shared).any():
         # Rows that the earlier tiers lack say nothing of correlations, but still count towards volatilities.
-        factors = np.linalg.norm(rows.root(own, tier.columns)[0], axis=0) / np.linalg.norm(late, axis=0)
+        factors = np.linalg.norm(rows.root(tier_rows, tier.columns)[0], axis=0) / np.linalg.norm(late, axis=0)
         betas, root = factors * betas, factors[:, None] * root
     return _Link(tier.columns, earlier[anchors], betas, root, scores[:count], worth)
 
@@ -150,19 +150,19 @@ def _attached(draws: Covariances, estimate: Array, link: _Link, rng: np.random.G
     count, k = len(link.scores), draws.k
     free, rest = np.split(link.root, [count + _FREE_AXES], axis=1)
     spreads = free @ _inverse_wishart_roots(free.shape[1], link.worth, link.worth, len(draws.shapes), rng)
-    shared, own = spreads[..., :count] @ link.scores, spreads[..., count:]
+    shared, specific = spreads[..., :count] @ link.scores, spreads[..., count:]
 
-    def extended(root: Array, on_earlier: Array | float, on_own: Array) -> Array:
+    def extended(root: Array, on_earlier: Array | float, on_specific: Array) -> Array:
         width = root.shape[-1]
-        found = np.pad(root, [(0, 0)] * (root.ndim - 1) + [(0, on_own.shape[-1])]) if on_own.size else root
+        found = np.pad(root, [(0, 0)] * (root.ndim - 1) + [(0, on_specific.shape[-1])]) if on_specific.size else root
         found[..., link.columns, :width] = link.betas[:, None] * root[..., link.anchors, :] + on_earlier
-        found[..., link.columns, width:] = on_own
+        found[..., link.columns, width:] = on_specific
         return found
 
     draws = replace(
         draws,
         loadings=extended(draws.loadings, shared[draws.which, :, :k], np.empty((len(draws), len(free), 0))),
-        shapes=extended(draws.shapes, shared[..., k:], own),
+        shapes=extended(draws.shapes, shared[..., k:], specific),
         rest=extended(draws.rest, 0, rest),
     )
     return draws, extended(estimate, free[:, :count] @ link.scores, free[:, count:])

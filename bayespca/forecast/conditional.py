@@ -50,8 +50,8 @@ def conditional_quantiles(forecast: Forecast, columns: list[int], values: Array,
 
 def _mixture_quantiles(means: Array, sds: Array, levels: Array) -> Array:
     """Of equally likely Normals (term, column), by bisection between their own quantiles."""
-    own = means + ndtri(levels)[:, None, None] * sds
-    low, high = own.min(axis=1), own.max(axis=1)
+    by_term = means + ndtri(levels)[:, None, None] * sds
+    low, high = by_term.min(axis=1), by_term.max(axis=1)
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
         is_below = ndtr((middle[:, None] - means) / sds).mean(axis=1) < levels[:, None]

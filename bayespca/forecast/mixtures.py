@@ -43,8 +43,8 @@ class NormalMixture:
         """With each standard deviation multiplied by an independent one of `other`, which may have one column."""
         # The product is merged again, so any finer detail than it will keep is wasted work.
         share = self._log_range / (self._log_range + other._log_range)
-        own = NormalMixture.of(self.sds, self.probabilities, math.ceil(share * _MAX_TERMS))
-        sds, probabilities = own.sds[:, None] * other.sds, own.probabilities[:, None] * other.probabilities
+        merged = NormalMixture.of(self.sds, self.probabilities, math.ceil(share * _MAX_TERMS))
+        sds, probabilities = merged.sds[:, None] * other.sds, merged.probabilities[:, None] * other.probabilities
         return NormalMixture.of(sds.reshape(-1, sds.shape[2]), probabilities.reshape(-1, sds.shape[2]))
 
     def cdf(self, values: Array) -> Array:

@@ -119,7 +119,7 @@ class Dynamics:
         # A level goes on while one of its maturities is missing.
         filled = (history.interpolate("index", axis=1, limit_direction="both") for history in histories)
         whole = self.x(pd.concat(filled, axis=1).to_numpy())
-        levels = np.column_stack([whole[:, own > 0].mean(axis=1) for own in self.weights.T])[
+        levels = np.column_stack([whole[:, weights > 0].mean(axis=1) for weights in self.weights.T])[
             :, self.members.argmax(axis=1)
         ]
         shape = self._scaled(np.nanmean(seen - levels, axis=0), 1, 0)

@@ -97,8 +97,8 @@ class Source(NamedTuple):
 
 
 def sources_of(panel: Panel, histories: Sequence[History]) -> list[Source]:
-    own = Source(panel, np.arange(len(panel.maturities)), panel.effective_rows)
-    return [own, *(Source(history.panel, history.columns(panel), history.rows(panel)) for history in histories)]
+    fitted = Source(panel, np.arange(len(panel.maturities)), panel.effective_rows)
+    return [fitted, *(Source(history.panel, history.columns(panel), history.rows(panel)) for history in histories)]
 
 
 def noise_edge(size: int, rows: float) -> float:

@@ -139,7 +139,7 @@ def prior_model(problem: Problem) -> pm.Model:
     with pm.Model(coords=coords) as model:
         problem.prior.define(problem.context)
         if problem.prior.defines_noise:
-            _check_own_prior(model, problem)
+            _check_custom_prior(model, problem)
         else:
             problem.noise.define(columns, problem.sigma_scale)
         W, noise = model["W"], pt.broadcast_to(model["sigma"] ** 2, (problem.size,))
@@ -151,7 +151,7 @@ def prior_model(problem: Problem) -> pm.Model:
     return model
 
 
-def _check_own_prior(model: pm.Model, problem: Problem) -> None:
+def _check_custom_prior(model: pm.Model, problem: Problem) -> None:
     shapes = {"W": (problem.size, problem.k), "sigma": (problem.size,) if problem.noise_count > 1 else ()}
     for name, shape in shapes.items():
         if name not in model.named_vars:

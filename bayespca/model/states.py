@@ -87,7 +87,12 @@ class States:
         """
         steps = _steps(panel, settings)
         states = cls(
-            settings, [_Filter.of(own, changes, k, settings.decay_for(own.days)) for own, changes in steps], []
+            settings,
+            [
+                _Filter.of(curve_steps, changes, k, settings.decay_for(curve_steps.days))
+                for curve_steps, changes in steps
+            ],
+            [],
         )
         paths = states._paths(panel, steps)
         if not (settings.shared_state and panel.columns.is_joint):
@@ -109,7 +114,7 @@ class States:
 
     def _paths(self, panel: Panel, steps: list[tuple[Steps, Array]]) -> list[pd.Series]:
         power = self.settings.power_for(str(panel.horizon))
-        paths = [own.variances(*step) ** power for own, step in zip(self.filters, steps, strict=True)]
+        paths = [state.variances(*step) ** power for state, step in zip(self.filters, steps, strict=True)]
         for link in self.links:
             paths[link.follower] = _followed(paths, steps, link)
         return paths

@@ -113,9 +113,11 @@ def base_of(columns: Columns, levels: Sequence[Levels], base: BaseLike) -> Base:
         raise ValueError("The model has several curves, so give base as a date, or as a dictionary by name of curve.")
     given, curves = for_each("base", base, [curve.name for curve in columns.curves]), []
     for curve, history in zip_longest(columns.curves, levels):
-        own = given[curve.name]
+        choice = given[curve.name]
         with about_curve(columns.name_in_results(curve)):
-            curves.append(_given(curve, history, own) if isinstance(own, pd.Series) else _dated(curve, history, own))
+            curves.append(
+                _given(curve, history, choice) if isinstance(choice, pd.Series) else _dated(curve, history, choice)
+            )
     return Base(tuple(curves), columns)
 
 

@@ -23,7 +23,7 @@ def joint_calendar(
     A period is read on the last date that the curves share. If they share none, each is read on its own last date,
     provided that those lie close together. A period that a running curve lacks is left out.
     """
-    present = pd.DataFrame({name: pd.Series(True, own) for name, own in dates.items()}).sort_index().notna()
+    present = pd.DataFrame({name: pd.Series(True, days) for name, days in dates.items()}).sort_index().notna()
     periods = periods_of(present.index, frequency)
     stamps = pd.DataFrame(
         np.where(present, present.index.to_numpy()[:, None], np.datetime64("NaT", "us")), columns=list(dates)
@@ -45,7 +45,7 @@ def joint_calendar(
         raise ValueError(
             f"The curves are never read on the same day, nor within {MONTH_SLACK_DAYS} days in one month, so their "
             "changes would cover different periods. They end on "
-            f"{format_list(f'{own[-1]:%Y-%m-%d} ({name})' for name, own in dates.items())}. "
+            f"{format_list(f'{days[-1]:%Y-%m-%d} ({name})' for name, days in dates.items())}. "
             "Date them alike, such as at month-ends, or use a horizon in months."
         )
 
@@ -68,5 +68,5 @@ def joint_calendar(
 
 
 def too_little_shared(dates: Dates) -> str:
-    spans = "; ".join(f"{name} runs {format_span(own)}" for name, own in dates.items())
+    spans = "; ".join(f"{name} runs {format_span(days)}" for name, days in dates.items())
     return f"The curves share too little history: {spans}."

@@ -61,8 +61,8 @@ class ChangeOptions:
     def calendar(self, dates: Dates) -> tuple[pd.DataFrame, list[Finding]]:
         """Each curve's own date, by the date of the panel."""
         if len(dates) == 1:
-            ((name, own),) = dates.items()
-            return pd.DataFrame({0: own}, own).set_axis(pd.Index([name], dtype=object), axis=1), []
+            ((name, days),) = dates.items()
+            return pd.DataFrame({0: days}, days).set_axis(pd.Index([name], dtype=object), axis=1), []
         frequency = sampling_frequency(self.horizon, self.frequency)
         shared_start, shared_end = (when is None and not self.whole_history for when in (self.start, self.end))
         return joint_calendar(dates, frequency, shared_start=shared_start, shared_end=shared_end)
@@ -81,9 +81,9 @@ class ChangeOptions:
 
         parts = [
             CurveChanges(
-                history, pd.DatetimeIndex(own), calendar.index, pairs, transforms[history.name], wanted[history.name]
+                history, pd.DatetimeIndex(days), calendar.index, pairs, transforms[history.name], wanted[history.name]
             )
-            for history, own in zip(histories, calendar.to_numpy().T, strict=True)
+            for history, days in zip(histories, calendar.to_numpy().T, strict=True)
         ]
         for number, part in enumerate(parts):
             if self.whole_history if part.maturities is None else self.waits_for_rows:
@@ -108,8 +108,8 @@ class ChangeOptions:
             part.take(rows, columns, start)
             for part, (_, columns), start in zip(parts, chosen, np.cumsum([0, *sizes[:-1]]).tolist(), strict=True)
         ]
-        own_curves, levels, befores, afters = zip(*found, strict=True)
-        columns, before, after = Columns(own_curves), np.hstack(befores), np.hstack(afters)
+        panel_curves, levels, befores, afters = zip(*found, strict=True)
+        columns, before, after = Columns(panel_curves), np.hstack(befores), np.hstack(afters)
         if columns.is_joint:
             check_independent(after - before, columns)
         starts, ends = pairs.starts[rows], pairs.ends[rows]
@@ -125,7 +125,7 @@ class ChangeOptions:
                 *(note for part in parts for note in part.history.about(part.notes)),
             ),
             horizon=self.horizon.strip().upper(),
-            curves=own_curves,
+            curves=panel_curves,
             levels=levels,
             first_curve=f"{calendar.index[starts[0]]:%Y-%m-%d}",
             sources=tuple(source for history in histories for source in history.sources),

@@ -215,7 +215,7 @@ class Columns:
         if self.names is not None:
             return _find(_as_list(maturities), self.names)
         if isinstance(maturities, Mapping):
-            maturities = [(name, years) for name, own in maturities.items() for years in _as_list(own)]
+            maturities = [(name, years) for name, wanted in maturities.items() for years in _as_list(wanted)]
         items = _as_list(maturities)
         if not any(isinstance(item, tuple | list) for item in items):
             what = f"The maturity {items[0]!r}, unlike {(self.curves[0].name, items[0])!r},"

@@ -32,10 +32,10 @@ type MaturityChoice = Iterable[float] | str | None
 
 @dataclass(frozen=True, eq=False)
 class CurveChanges:
-    """`own_dates` has the curve's date for each of the panel's `dates`, or NaT."""
+    """`curve_dates` has the curve's date for each of the panel's `dates`, or NaT."""
 
     history: CurveHistory
-    own_dates: pd.DatetimeIndex
+    curve_dates: pd.DatetimeIndex
     dates: pd.DatetimeIndex
     pairs: Pairs
     transform: Transform
@@ -44,26 +44,26 @@ class CurveChanges:
 
     @cached_property
     def _window(self) -> pd.DataFrame:
-        return self.history.yields.reindex(self.own_dates).set_axis(self.dates)
+        return self.history.yields.reindex(self.curve_dates).set_axis(self.dates)
 
     @cached_property
     def _rows(self) -> Array:
         """Those at both ends of which the curve was running."""
-        running = self.own_dates.notna()
+        running = self.curve_dates.notna()
         return np.flatnonzero(running[self.pairs.starts] & running[self.pairs.ends])
 
     @cached_property
-    def _own_pairs(self) -> Pairs:
+    def _curve_pairs(self) -> Pairs:
         return replace(self.pairs, starts=self.pairs.starts[self._rows], ends=self.pairs.ends[self._rows])
 
     @cached_property
     def _seen(self) -> Array:
         present = self._window.notna().to_numpy()
-        return present[self._own_pairs.starts] & present[self._own_pairs.ends]
+        return present[self._curve_pairs.starts] & present[self._curve_pairs.ends]
 
     @cached_property
     def _complete_from(self) -> Array:
-        return complete_but_for_holes(self._seen, self._window, self._own_pairs)
+        return complete_but_for_holes(self._seen, self._window, self._curve_pairs)
 
     @cached_property
     def _asked_for(self) -> Array:
@@ -73,7 +73,7 @@ class CurveChanges:
 
     def with_enough_rows(self) -> "CurveChanges":
         """Keeping those of its maturities, or of all, that have enough rows."""
-        columns, kept = self._window.columns, has_enough_rows(self._seen, self._own_pairs)
+        columns, kept = self._window.columns, has_enough_rows(self._seen, self._curve_pairs)
         wanted = np.ones(len(columns), bool)
         if self.maturities is not None and not isinstance(self.maturities, str):
             wanted = columns.isin(as_years(self.maturities))
@@ -95,7 +95,7 @@ class CurveChanges:
         notes, first = self.notes, int(np.searchsorted(self._rows, first))
         with about_curve(self.history.name):
             if self.history.type.averaged:
-                notes.append(_check_averages(self._own_pairs, horizon))
+                notes.append(_check_averages(self._curve_pairs, horizon))
             if self.maturities is None:
                 rows, columns = complete_block(self._seen, self._complete_from, self._window, first, notes)
                 return self._rows[rows], columns
@@ -110,11 +110,14 @@ class CurveChanges:
         if not self.transform.is_linear:
             with about_curve(history.name):
                 self.transform.check(self._window.iloc[np.union1d(starts, ends), columns])
-        yields, dates = self._window.to_numpy()[:, columns], self.own_dates.where(self.own_dates.notna(), self.dates)
+        yields, dates = (
+            self._window.to_numpy()[:, columns],
+            self.curve_dates.where(self.curve_dates.notna(), self.dates),
+        )
         return (
             Curve(self._window.columns[columns].to_numpy(), history.type, self.transform, history.name, start),
             Levels(
-                history.yields, f"{self.own_dates.max():%Y-%m-%d}", dates[starts].to_numpy(), dates[ends].to_numpy()
+                history.yields, f"{self.curve_dates.max():%Y-%m-%d}", dates[starts].to_numpy(), dates[ends].to_numpy()
             ),
             yields[starts],
             yields[ends],

@@ -235,8 +235,10 @@ class Panel(Displayed):
         """Some rows and columns as a panel of their own, with their few blank cells filled from their neighbours."""
         numbers, curves = self.columns.curve_numbers[columns], []
         for number in np.unique(numbers).tolist():
-            own = np.flatnonzero(numbers == number)
-            curves.append(replace(self.curves[number], maturities=self.maturities[columns[own]], start=int(own[0])))
+            places = np.flatnonzero(numbers == number)
+            curves.append(
+                replace(self.curves[number], maturities=self.maturities[columns[places]], start=int(places[0]))
+            )
         return Panel.demean(
             filled_from_neighbours(self.changes[np.ix_(rows, columns)], numbers)[0],
             self.data["date"].to_index()[rows],

@@ -79,7 +79,7 @@ class MixedTransform:
         pieces = zip(
             self.parts, *(np.split(array, edges, axis=-1) for array in np.broadcast_arrays(*arrays)), strict=True
         )
-        return np.concatenate([method(transform, *own) for (transform, _), *own in pieces], axis=-1)
+        return np.concatenate([method(transform, *parts) for (transform, _), *parts in pieces], axis=-1)
 
     def change(self, before: Array, after: Array) -> Array:
         return self._each(Transform.change, before, after)

@@ -48,24 +48,28 @@ def loadings(fit: Fit, *, residual: str = "model", date: When = None, ci_prob: f
     >>> figure = bp.plots.loadings(fit)
     """
     fits = [fit.curve(str(curve.name)) for curve in fit.panel.curves] if fit.panel.columns.is_joint else [fit]
-    across = max(own.settings.k for own in fits)
+    across = max(single_curve.settings.k for single_curve in fits)
     figure, axes = style.panels(across * len(fits), height=3.0 if len(fits) == 1 else 2.3)
-    for number, own in enumerate(fits):
-        k, factor, row = own.settings.k, own.panel.unit[1], axes[number * across : (number + 1) * across]
-        summary = factor * summarise(np.concatenate(own.loadings(residual, date=date).values), ci_prob)
-        spectrum, vectors = own.estimate.classical_axes
+    for number, single_curve in enumerate(fits):
+        k, factor, row = (
+            single_curve.settings.k,
+            single_curve.panel.unit[1],
+            axes[number * across : (number + 1) * across],
+        )
+        summary = factor * summarise(np.concatenate(single_curve.loadings(residual, date=date).values), ci_prob)
+        spectrum, vectors = single_curve.estimate.classical_axes
         classical = factor * aligned(vectors[:, :k], summary[..., 0]) * np.sqrt(np.maximum(spectrum[:k], 0))
-        curve = own.panel.curves[0].name if own.panel.curves else None
+        curve = single_curve.panel.curves[0].name if single_curve.panel.curves else None
         for j, (ax, name) in enumerate(zip(row, component_names(k), strict=False)):
-            x = style.along_curve(ax, own.panel.columns)
+            x = style.along_curve(ax, single_curve.panel.columns)
             ax.axhline(0, color="0.6", linewidth=0.8)
             style.band(ax, x, summary[:, j], BLUE, f"posterior median and {ci_prob:.0%} band")
-            label = "classical (pairwise rows)" if own.panel.complete_rows is None else "classical"
+            label = "classical (pairwise rows)" if single_curve.panel.complete_rows is None else "classical"
             ax.plot(x, classical[:, j], label=label, **CLASSICAL)
             ax.set_title(style.plain(named(curve, name)))
         for spare in row[k:]:
             spare.remove()
-        row[0].set_ylabel(own.panel.in_units("move for one standard deviation" if len(fits) == 1 else "move"))
+        row[0].set_ylabel(single_curve.panel.in_units("move for one standard deviation" if len(fits) == 1 else "move"))
     return style.legend(figure)
 
 

@@ -92,12 +92,12 @@ def loss_curve(loss: ValueAtRisk) -> Figure:
     """
     figure, (curves, parts) = style.panels(2, height=2.8, width_ratios=[3, 2])
     by_curve = {None: loss.curve} if loss.by_curve is None else dict(list(loss.curve.groupby("curve", sort=False)))
-    for (name, own), line in zip(by_curve.items(), cycle(["-", "--", ":", "-."])):
-        years, name = own.index.get_level_values("maturity"), None if name is None else style.plain(name)
-        curves.plot(years, own["base"], line, color=DARK, label=named(name, "base curve"))
+    for (name, yields), line in zip(by_curve.items(), cycle(["-", "--", ":", "-."])):
+        years, name = yields.index.get_level_values("maturity"), None if name is None else style.plain(name)
+        curves.plot(years, yields["base"], line, color=DARK, label=named(name, "base curve"))
         curves.plot(
             years,
-            own["stressed"],
+            yields["stressed"],
             line,
             color=ORANGE,
             label=f"{name or 'the'} curve behind the {100 * loss.level:g}% loss",
@@ -162,8 +162,8 @@ def calibration(backtest: BacktestLike) -> Figure:
         reach = ndtri((1 + CI_PROB) / 2) * np.sqrt(grid * (1 - grid) / independent)
         label = f"{CI_PROB:.0%} range for a correct model"
         ax.fill_between(grid, grid - reach, grid + reach, color="0.88", linewidth=0, label=label)
-        for model, own in rows.groupby("model", sort=False):
-            ax.ecdf(own["percentile"], color=MODEL_COLOURS[model], linewidth=1.1, label=model.replace("_", "-"))
+        for model, forecasts in rows.groupby("model", sort=False):
+            ax.ecdf(forecasts["percentile"], color=MODEL_COLOURS[model], linewidth=1.1, label=model.replace("_", "-"))
         ax.set(title=name, xlabel="forecast percentile", ylabel="share of outcomes below", xlim=(0, 1), ylim=(0, 1))
     return style.legend(figure)
 
@@ -192,14 +192,20 @@ def exceedances(backtest: BacktestLike) -> Figure:
     figure, axes = style.panels(len(positions), across=2, height=2.3)
     breaches = backtest.breaches
     for ax, (name, rows) in zip(axes, positions, strict=True):
-        for model, own in rows.groupby("model", sort=False):
+        for model, forecasts in rows.groupby("model", sort=False):
             label = f"{model.replace('_', '-')} {100 * backtest.level:g}%"
-            ax.plot(own["date"], own[["lower", "upper"]], color=MODEL_COLOURS[model], linewidth=1, label=[label] * 2)
+            ax.plot(
+                forecasts["date"],
+                forecasts[["lower", "upper"]],
+                color=MODEL_COLOURS[model],
+                linewidth=1,
+                label=[label] * 2,
+            )
         outcomes = rows.drop_duplicates("date")
         ax.plot(outcomes["date"], outcomes["outcome"], ".", color="0.45", markersize=2.5, label="outcome")
-        own = breaches[breaches["position"] == rows["position"].iloc[0]].drop_duplicates(["date", "direction"])
+        hits = breaches[breaches["position"] == rows["position"].iloc[0]].drop_duplicates(["date", "direction"])
         for directions, marker, colour in ((("loss", "rise"), "^", ORANGE), (("gain", "fall"), "v", "#56B4E9")):
-            if len(hit := own[own["direction"].isin(directions)]):
+            if len(hit := hits[hits["direction"].isin(directions)]):
                 ax.plot(
                     hit["date"],
                     hit["outcome"],

@@ -25,13 +25,17 @@ _MAX_CELLS = 10_000_000
 
 def component_correlations(fit: Posterior, curves: Sequence[Posterior], ci_prob: float) -> pd.DataFrame:
     """See `Fit.component_correlations`."""
-    names = [(own.panel.curves[0].name, shape) for own in curves for shape in SHAPES[: own.settings.k]]
-    draws, edges = fit.covariances("observed"), np.cumsum([0, *(own.settings.k for own in curves)])
+    names = [
+        (single_curve.panel.curves[0].name, shape)
+        for single_curve in curves
+        for shape in SHAPES[: single_curve.settings.k]
+    ]
+    draws, edges = fit.covariances("observed"), np.cumsum([0, *(single_curve.settings.k for single_curve in curves)])
     kept = evenly_spaced(len(draws), _MAX_CELLS // (draws.size * len(names)))
     components, scores = np.zeros((len(kept), draws.size, len(names))), []
-    for curve, own, first, last in zip(fit.panel.curves, curves, edges, edges[1:], strict=False):
-        components[:, curve.span, first:last] = own.draws("components")[kept]
-        scores.append(fit.panel.values[:, curve.span] @ own.classical_axes[1][:, : own.settings.k])
+    for curve, single_curve, first, last in zip(fit.panel.curves, curves, edges, edges[1:], strict=False):
+        components[:, curve.span, first:last] = single_curve.draws("components")[kept]
+        scores.append(fit.panel.values[:, curve.span] @ single_curve.classical_axes[1][:, : single_curve.settings.k])
     covariance = components.mT @ draws[kept].times(components)
     sds = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
     classical = pd.DataFrame(np.hstack(scores)).corr().to_numpy()

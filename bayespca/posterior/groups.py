@@ -24,10 +24,10 @@ def posterior_group(draws: Draws, chains: int, dims: Dims, columns: Columns) -> 
     }
     variables = {}
     for name, values in draws.items():
-        own = known.get(name, tuple(f"{name}_dim_{axis}" for axis in range(values.ndim - 1)))
+        other_dims = known.get(name, tuple(f"{name}_dim_{axis}" for axis in range(values.ndim - 1)))
         # In the order that a loaded fit will have, so that the two give the same numbers to the last bit.
         variables[name] = (
-            ("chain", "draw", *own),
+            ("chain", "draw", *other_dims),
             np.ascontiguousarray(values).reshape(chains, count, *values.shape[1:]),
         )
     coords = {"chain": np.arange(chains), "draw": np.arange(count), **columns.coords(), "component": component_names(k)}

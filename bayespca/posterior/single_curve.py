@@ -64,5 +64,5 @@ class CurvePosterior(Posterior):
 
     @cached_property
     def convergence(self) -> diagnostics.Diagnosis:
-        own = diagnostics.diagnose_components(self.groups["posterior"], self.groups["sample_stats"], self.panel)
-        return replace(own, problems=self.joint.failures or own.problems)
+        diagnosis = diagnostics.diagnose_components(self.groups["posterior"], self.groups["sample_stats"], self.panel)
+        return replace(diagnosis, problems=self.joint.failures or diagnosis.problems)

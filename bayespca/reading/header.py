@@ -39,8 +39,8 @@ def describe_columns(
             if cell and row != label_row and CURVE_KEY.fullmatch(clean(stub)) and not series_maturity(cell):
                 keys[index].append(cell)
     series = [
-        Series(column, label, maturity, list(dict.fromkeys(filter(None, own))), " ".join(key))
-        for column, label, maturity, own, key in zip(table.others, labels, years, texts, keys, strict=True)
+        Series(column, label, maturity, list(dict.fromkeys(filter(None, words))), " ".join(key))
+        for column, label, maturity, words, key in zip(table.others, labels, years, texts, keys, strict=True)
     ]
     return series, list(filter(None, titles))
 

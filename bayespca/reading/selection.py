@@ -148,15 +148,15 @@ def _check_one_curve(series: Sequence[Series], remedy: str) -> None:
 def _identified(series: Sequence[Series], setting: Setting) -> list[Series]:
     """A publisher's code counts most, then a series' own words, then the titles, and last the look of the table."""
     coded = [by_publisher(one.texts) for one in series]
-    own = [code.filled_from(by_words(one.texts)) for code, one in zip(coded, series, strict=True)]
+    stated = [code.filled_from(by_words(one.texts)) for code, one in zip(coded, series, strict=True)]
     titled = by_words([setting.sheet, *(title for title in setting.titles if not _REMARK.match(clean(title)))])
     # A title that mentions real yields is about only some of the series, if some say so themselves.
     for name in ("kind", "basis"):
-        if any(getattr(convention, name) == getattr(titled, name) for convention in own):
+        if any(getattr(convention, name) == getattr(titled, name) for convention in stated):
             titled = replace(titled, **{name: UNKNOWN})
     titled = titled.filled_from(by_layout(setting.sheet, setting.titles, [one.label for one in series]))
     identified = []
-    for one, code, convention in zip(series, coded, own, strict=True):
+    for one, code, convention in zip(series, coded, stated, strict=True):
         # Daily series keep their codes when someone averages them.
         if AVERAGES in (titled.sampling, by_words(one.texts).sampling):
             convention = replace(convention, sampling=AVERAGES)

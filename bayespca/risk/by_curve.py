@@ -28,11 +28,11 @@ def by_curve(whole: Tail, ci_prob: float) -> pd.DataFrame:
     errors = (losses - fractions[:, None] * losses.sum(axis=0)).std(axis=1) / np.sqrt(losses.shape[1])
     moved = _fractions_of_variance(whole)
     rows, alone_draws = {}, [tail.draws(ci_prob) for tail in alone]
-    for curve, fraction, error, own in zip(
+    for curve, fraction, error, deviations in zip(
         curves, fractions, errors, moved - moved.mean(axis=1, keepdims=True), strict=True
     ):
         error = np.hypot(error, fraction * whole.errors[0])
-        rows["share", curve.name] = row(fraction * total, (fraction + own) * total_draws, error)
+        rows["share", curve.name] = row(fraction * total, (fraction + deviations) * total_draws, error)
     for curve, tail, draws in zip(curves, alone, alone_draws, strict=True):
         rows["alone", curve.name] = row(tail.estimate[0], draws, tail.errors[0])
     # As if the figures' errors were independent, which overstates it.

@@ -73,7 +73,7 @@ def losses_under(
     if 0 < (largest := max(np.abs(table.to_numpy(dtype=float)).max() for table in tables)) < 5 and largest != 1:
         warn(f"No move is above {largest:g}. Are they in basis points?")
     return pd.Series(
-        np.concatenate([_losses(portfolio, base, own, kind) for own in by_curve]),
+        np.concatenate([_losses(portfolio, base, table, kind) for table in by_curve]),
         pd.Index(names, name="move", tupleize_cols=False),
     )
 

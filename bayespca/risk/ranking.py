@@ -28,11 +28,11 @@ def worst_periods(panel: Panel, portfolio: Portfolio, base: Base, count: int) ->
     book, changes = portfolio.on(base), panel.changes
     free = np.ones(len(changes), bool)
     for curve in book.curves:
-        own = changes[:, curve.span]
-        free &= ~np.isnan(own).all(axis=1)
-        for row in np.flatnonzero(free & np.isnan(own).any(axis=1)).tolist():
-            seen = ~np.isnan(own[row])
-            own[row] = np.interp(curve.maturities, curve.maturities[seen], own[row, seen])
+        of_curve = changes[:, curve.span]
+        free &= ~np.isnan(of_curve).all(axis=1)
+        for row in np.flatnonzero(free & np.isnan(of_curve).any(axis=1)).tolist():
+            seen = ~np.isnan(of_curve[row])
+            of_curve[row] = np.interp(curve.maturities, curve.maturities[seen], of_curve[row, seen])
     losses = book.loss(panel.transform.move(base.yields, np.nan_to_num(changes)))
     rows: list[int] = []
     while free.any() and len(rows) < count:

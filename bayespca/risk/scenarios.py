@@ -70,15 +70,15 @@ def scenario_table(
     for curve, wanted in zip(
         curves, for_each("maturities", maturities, [curve.name for curve in curves]).values(), strict=True
     ):
-        name, own = base.columns.name_in_results(curve), base.of(curve)
+        name, start = base.columns.name_in_results(curve), base.of(curve)
         with about_curve(name):
             years = curve.maturities if wanted is None else np.unique(as_years(wanted))
-            parts.append(_on_grid(curve, own, conventions, years))
+            parts.append(_on_grid(curve, start, conventions, years))
         labels += [named(name, format_maturity(float(maturity))) for maturity in years]
         kind = (
-            replace(own.type, kind="zero", compounding=conventions.compounding_of(own.type))
+            replace(start.type, kind="zero", compounding=conventions.compounding_of(start.type))
             if conventions.regulatory
-            else own.type
+            else start.type
         )
         kinds.append(str(kind) if name is None else f"{name}: {kind}")
     k, count = forecast.covariances.k, len(numbers)

@@ -24,9 +24,9 @@ def standard_losses(portfolio: Portfolio, base: Base, rules: Rules) -> Array:
     for leg in portfolio.legs:
         curve = base.columns.curve(leg.curve)
         is_cash = isinstance(leg, CashFlows) and leg.is_cash
-        if (own := base.of(curve)).type.basis != "inflation" and not is_cash:
-            nominal = _nominal(base, curve) if own.type.basis == "real" else curve
-            losses[nominal] += _losses(leg, curve, own, None if nominal is curve else base.of(nominal), rules)
+        if (start := base.of(curve)).type.basis != "inflation" and not is_cash:
+            nominal = _nominal(base, curve) if start.type.basis == "real" else curve
+            losses[nominal] += _losses(leg, curve, start, None if nominal is curve else base.of(nominal), rules)
     by_currency: dict[str, Array] = defaultdict(lambda: np.zeros(len(rules.scenarios)))
     for curve, loss in losses.items():
         by_currency[base.of(curve).type.currency] += loss

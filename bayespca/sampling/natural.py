@@ -16,8 +16,8 @@ from bayespca.model.noise import NOISE_SHAPE
 from bayespca.model.problem import Problem
 from bayespca.sampling.compiled import Density, Pointer, finish, helper, matrix
 from bayespca.sampling.terms import (
+    CUSTOM,
     KERNELS,
-    OWN,
     RELEVANCE,
     SMOOTH,
     add_product,
@@ -209,7 +209,7 @@ def density(count: int, position: Pointer, gradient: Pointer, out: Pointer, tabl
     if kind < RELEVANCE:
         value += _invariant_prior(W, kind, w_scale, matrix(table, 6), slope_W)
     if noises == 1:
-        prior, total = (0.0, 0.0) if kind == OWN else flat_noise_prior(noise[0, 0], sigma_scale)
+        prior, total = (0.0, 0.0) if kind == CUSTOM else flat_noise_prior(noise[0, 0], sigma_scale)
         for i in range(size):
             total += noise[2, i]
         value += prior
@@ -217,7 +217,7 @@ def density(count: int, position: Pointer, gradient: Pointer, out: Pointer, tabl
     else:
         for i in range(size):
             gradient[first + i] = noise[2, i]
-            if kind != OWN:
+            if kind != CUSTOM:
                 ratio = sigma_scale * sigma_scale / noise[1, i]
                 value -= 2.0 * noise_shape * noise[0, i] + ratio
                 gradient[first + i] += 2.0 * (ratio - noise_shape)

@@ -7,8 +7,8 @@ import numpy as np
 from bayespca._utils.arrays import Array
 from bayespca.sampling.compiled import helper, routine
 
-NEUTRAL, NORMAL, SMOOTH, RELEVANCE, OWN = range(5)
-KERNELS = {"neutral": NEUTRAL, "normal": NORMAL, "smooth": SMOOTH, "ard": RELEVANCE, None: OWN}
+NEUTRAL, NORMAL, SMOOTH, RELEVANCE, CUSTOM = range(5)
+KERNELS = {"neutral": NEUTRAL, "normal": NORMAL, "smooth": SMOOTH, "ard": RELEVANCE, None: CUSTOM}
 
 
 @routine

@@ -104,7 +104,9 @@ def score_date(plan: Plan, known: Known, later: Later) -> dict[str, list[Any]]:
                 continue
             if fit.failures:
                 fail(name, f"Scored, but failed its diagnostics. {' '.join(fit.failures)}")
-            rows += [stamp | {"model": name, "position": own} | one for own, one in zip(books, scores, strict=True)]
+            rows += [
+                stamp | {"model": name, "position": position} | one for position, one in zip(books, scores, strict=True)
+            ]
     return {"forecasts": rows, "failures": failures, "skipped": skipped}
 
 
@@ -124,7 +126,7 @@ class _Market(NamedTuple):
         moves = [(later[curve.name] - known[curve.name].iloc[-1])[curve.maturities] for curve in panel.curves]
         is_missing = np.isnan(np.concatenate(moves))
         # For a portfolio, a maturity that is missing at one end moves as its neighbours do.
-        move = np.concatenate([own.interpolate("index", limit_direction="both") for own in moves])
+        move = np.concatenate([of_curve.interpolate("index", limit_direction="both") for of_curve in moves])
         for name, position in plan.positions.items():
             is_portfolio = name in plan.portfolios
             try:

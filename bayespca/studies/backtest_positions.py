@@ -27,13 +27,13 @@ def scored_positions(
     columns, names = _available(whole, maturities), list(whole)
     usual = {curve.name: _usual(first_known[curve.name][curve.maturities]) for curve in columns.curves}
     scored: dict[str, Portfolio] = {}
-    for curve, own in zip(columns.curves, for_each("positions", positions, names, []).values(), strict=True):
-        if own is None:
+    for curve, wanted in zip(columns.curves, for_each("positions", positions, names, []).values(), strict=True):
+        if wanted is None:
             keys = usual[curve.name][nearest(usual[curve.name], 2, 5, 10)].tolist()
-            own = [*keys, (keys[0], keys[-1]), keys][: 2 * len(keys) - 1]
-        if isinstance(own, str) or not isinstance(own, Iterable):
-            raise ValueError(f"positions must be a list, such as [10, (2, 10)], not {own!r}.")
-        for years in own:
+            wanted = [*keys, (keys[0], keys[-1]), keys][: 2 * len(keys) - 1]
+        if isinstance(wanted, str) or not isinstance(wanted, Iterable):
+            raise ValueError(f"positions must be a list, such as [10, (2, 10)], not {wanted!r}.")
+        for years in wanted:
             legs = curve.find(list(np.atleast_1d(years)))
             if len(legs) not in LEGS or len(set(legs)) < len(legs):
                 raise ValueError(

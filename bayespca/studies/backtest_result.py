@@ -112,25 +112,25 @@ class Backtest(Displayed):
         for position, forecasts in self.forecasts.merge(self.pinball).groupby("position", sort=False):
             classical = forecasts[forecasts["model"] == "classical"].set_index("date")
             scores = forecasts.pivot(index="date", columns="model", values="log_score")
-            for model, own in forecasts.groupby("model", sort=False):
-                above, below = (own["outcome"] > own["upper"]).sum(), (own["outcome"] < own["lower"]).sum()
-                rate, independent = (above + below) / len(own), len(own) / self.overlap
+            for model, scored in forecasts.groupby("model", sort=False):
+                above, below = (scored["outcome"] > scored["upper"]).sum(), (scored["outcome"] < scored["lower"]).sum()
+                rate, independent = (above + below) / len(scored), len(scored) / self.overlap
                 beyond = rate * independent
                 gain = (scores[model] - scores.get("classical", np.nan)).dropna().to_numpy()
-                shared = own[own["date"].isin(classical.index)].set_index("date")
+                shared = scored[scored["date"].isin(classical.index)].set_index("date")
                 ratios = shared[_PINBALL].mean() / classical.loc[shared.index, _PINBALL].mean()
                 rows[position, model] = {
-                    "forecasts": len(own),
+                    "forecasts": len(scored),
                     "above": above,
                     "below": below,
                     "rate": rate,
                     "rate_lower": betaincinv(beyond, independent - beyond + 1, low) if rate else 0.0,
                     "rate_upper": betaincinv(beyond + 1, independent - beyond, high) if rate < 1 else 1.0,
-                    "covered_90": own["percentile"].between(0.05, 0.95).mean(),
-                    "log_score": own["log_score"].mean(),
+                    "covered_90": scored["percentile"].between(0.05, 0.95).mean(),
+                    "log_score": scored["log_score"].mean(),
                     "gain": gain.mean() if len(gain) else np.nan,
                     "gain_se": standard_error_of_mean(gain, self.overlap) if len(gain) else np.nan,
-                    **own[_PINBALL].mean(),
+                    **scored[_PINBALL].mean(),
                     **ratios.add_suffix("_ratio"),
                 }
         return pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(rows, names=["position", "model"]))

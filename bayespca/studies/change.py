@@ -92,9 +92,9 @@ class AnalysisOfChange(Displayed):
     def sections(self) -> list[Section]:
         sections = [Section("Analysis of change", self.notes)]
         for name in self.table.index.unique("portfolio"):
-            own = self.table.loc[name]
-            errors = own["monte_carlo_error"]
-            shown = pd.DataFrame({"amount": own["change"].fillna(own["capital"]), "monte_carlo_error": errors})
+            steps = self.table.loc[name]
+            errors = steps["monte_carlo_error"]
+            shown = pd.DataFrame({"amount": steps["change"].fillna(steps["capital"]), "monte_carlo_error": errors})
             sections.append(Section(name, table=rounded(shown, errors.max() / 3)))
         return sections
 

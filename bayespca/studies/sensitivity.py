@@ -235,8 +235,8 @@ def _in_proportion(row: Row, narrow: Row, whole: Row) -> Row:
 def larger_choices(figures: pd.Series, lower: float, upper: float) -> list[str]:
     """The choices that move the first of some figures further than its interval reaches, the largest first."""
     found = {}
-    for choice, own in figures.iloc[1:].dropna().groupby("choice", sort=False):
-        if (moves := own - figures.iloc[0]).abs().max() > abs(upper - lower) / 2:
+    for choice, settings in figures.iloc[1:].dropna().groupby("choice", sort=False):
+        if (moves := settings - figures.iloc[0]).abs().max() > abs(upper - lower) / 2:
             shares = sorted(moves / figures.iloc[0])
             span = " to ".join(dict.fromkeys(f"{share:+z.0%}" for share in (shares[0], shares[-1])))
             name = f"the conditional model's {choice}" if choice in names_of(Conditional) else choice
