@@ -9,7 +9,7 @@ type Array = NDArray[Any]
 
 MAX_ARRAY_CELLS = 250_000_000
 
-_BLOCK_CELLS = 4_000_000
+_BLOCK_CELLS = 1_000_000
 
 
 def sum_of_squares(values: Array) -> Array:

@@ -21,7 +21,7 @@ _FREE_AXES = 24
 # How many of the earlier columns' scores a later tier correlates with.
 _SCORES = 8
 # Draws share the shapes of the residual, so that those of a wide panel fit in memory.
-_MIN_SHAPES, _MAX_SHAPES, _SHAPE_CELLS = 50, 1_000, 8_000_000
+_DRAWS_PER_SHAPE, _MIN_SHAPES, _SHAPE_CELLS = 4, 50, 8_000_000
 _ROUNDING = 1e-13
 
 
@@ -35,7 +35,8 @@ def risk_covariance(
     rows = Rows(sources)
     tiers = rows.tiers()
     width = sum(min(len(tier.columns), _FREE_AXES) for tier in tiers)
-    count = min(int(np.clip(_SHAPE_CELLS // (len(rows.curves) * width), _MIN_SHAPES, _MAX_SHAPES)), len(model))
+    count = min(len(model) // _DRAWS_PER_SHAPE, _SHAPE_CELLS // (len(rows.curves) * width))
+    count = min(max(count, _MIN_SHAPES), len(model))
     draws, estimate = _first_tier(model, fitted, rows, tiers, count, rng)
     reference = estimate[:, : model.k]
     for number, tier in enumerate(tiers[1:], 1):
@@ -154,7 +155,8 @@ def _attached(draws: Covariances, estimate: Array, link: _Link, rng: np.random.G
 
     def extended(root: Array, on_earlier: Array | float, on_specific: Array) -> Array:
         width = root.shape[-1]
-        found = np.pad(root, [(0, 0)] * (root.ndim - 1) + [(0, on_specific.shape[-1])]) if on_specific.size else root
+        added = np.zeros((*root.shape[:-1], on_specific.shape[-1]))
+        found = np.concatenate([root, added], axis=-1) if added.size else root
         found[..., link.columns, :width] = link.betas[:, None] * root[..., link.anchors, :] + on_earlier
         found[..., link.columns, width:] = on_specific
         return found

@@ -167,8 +167,9 @@ class Covariances:
         return None
 
     def _by_subspace_iteration(self) -> tuple[Array, Array] | None:
-        # From one draw's axes, with spare vectors to speed it up.
-        images = self.times(principal_axes(self[:1].dense()[0])[1][:, : self.k + 5])
+        # From one draw's axes. With those that are a tenth as large as the last, each step gains a digit.
+        variances, axes = principal_axes(self[:1].dense()[0])
+        images = self.times(axes[:, : max(self.k + 5, (variances > variances[self.k - 1] / 10).sum())])
         for _ in range(_MAX_STEPS):
             values, vectors, images, is_converged = self._best_within(images)
             if is_converged:

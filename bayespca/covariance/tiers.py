@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import binary_opening
+from numpy.lib.stride_tricks import sliding_window_view
 
 from bayespca._utils.arrays import Array
 from bayespca.model.evidence import Source
@@ -66,7 +66,7 @@ class Rows:
 
     def tiers(self) -> list[Tier]:
         """Every tier of a curve comes before those of a shorter curve, which therefore cannot change them."""
-        history = ~binary_opening(~self._observed, np.ones((_SCATTERED_ROWS + 1, 1), bool))
+        history = ~_in_long_runs(~self._observed)
         lengths, tiers = history.sum(axis=0), []
         left = np.argsort(-lengths, kind="stable")
         while len(left):
@@ -76,6 +76,13 @@ class Rows:
             tiers += _later_tiers(history, left[of_its_curves & ~is_long].tolist())
             left = left[~of_its_curves]
         return tiers
+
+
+def _in_long_runs(blank: Array) -> Array:
+    """The blank cells that are part of a break in their column's history."""
+    padded = np.pad(blank, ((_SCATTERED_ROWS, _SCATTERED_ROWS), (0, 0)))
+    starts_a_run = sliding_window_view(padded, _SCATTERED_ROWS + 1, axis=0).all(axis=2)
+    return sliding_window_view(starts_a_run, _SCATTERED_ROWS + 1, axis=0).any(axis=2)
 
 
 def _later_tiers(history: Array, left: list[int]) -> list[Tier]:

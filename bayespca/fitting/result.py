@@ -276,7 +276,8 @@ class Fit(Displayed):
             In the units of the changes. For each entry of the covariance: `classical`, `mean`, `median`, `lower` and
             `upper`; the `percentile`, from 0 to 1, at which the classical one lies in the posterior; the `rows` that it
             rests on, from `first_row` to `last_row`; and the `misfit`, which is A less closed-form PPCA.
-            `attrs["centre"]` says why the posterior's centre differs from A.
+            `attrs["centre"]` says why the posterior's centre differs from A. Past 150 maturities, entries and
+            correlations are summarised from 1,000 evenly spaced draws.
 
             With the same five figures along `statistic`: `volatility`, `correlation`, `eigenvalues`,
             `explained_variance_ratio`, `angle` (degrees), and `position_sd` of spreads and butterflies. `classical` is
@@ -347,7 +348,9 @@ class Fit(Displayed):
         if not self.panel.columns.is_joint:
             raise ValueError("One curve's components are uncorrelated. Give bp.changes a dictionary of curves.")
         curves = map_on_threads(lambda curve: self.curve(str(curve.name)).estimate, self.panel.curves)
-        return across_curves.component_correlations(self.estimate, curves, ci_prob)
+        return self.estimate.remember(
+            ("correlations", ci_prob), lambda: across_curves.component_correlations(self.estimate, curves, ci_prob)
+        )
 
     def basis(
         self, first: str, second: str, *, maturities: Sequence[float] | None = None, ci_prob: float = CI_PROB

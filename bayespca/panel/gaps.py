@@ -14,7 +14,7 @@ def patterns(values: Array) -> list[tuple[Array, Array]]:
     """Each distinct pattern of gaps, as a mask of the columns observed and the rows that share it."""
     observed = ~np.isnan(values)
     if observed.all():
-        return [(observed[0], np.arange(len(values)))]
+        return [(np.ones(values.shape[1], bool), np.arange(len(values)))]
     _, first, which = np.unique(np.packbits(observed, axis=1), axis=0, return_index=True, return_inverse=True)
     return [(observed[row], np.flatnonzero(which == index)) for index, row in enumerate(first)]
 
@@ -31,14 +31,13 @@ def filled_from_neighbours(values: Array, curves: Array) -> tuple[Array, Array]:
     Also returns rows whose outer products add up to the variance that those fitted values lack. A row in which a whole
     curve is blank stays so.
     """
-    blank = np.isnan(values)
     filled, unexplained, runs = values.copy(), [np.empty((0, values.shape[1]))], defaultdict(list)
-    for row in np.flatnonzero(blank.any(axis=1)).tolist():
-        for curve in np.unique(curves[blank[row]]):
-            seen, lacking = (np.flatnonzero((curves == curve) & mask) for mask in (~blank[row], blank[row]))
+    for observed, alike in patterns(values):
+        for curve in np.unique(curves[~observed]):
+            seen, lacking = (np.flatnonzero((curves == curve) & mask) for mask in (observed, ~observed))
             places = np.searchsorted(seen, lacking)
             for place in np.unique(places).tolist() if len(seen) else ():
-                runs[tuple(lacking[places == place]), tuple(seen[max(place - 2, 0) : place + 2])].append(row)
+                runs[tuple(lacking[places == place]), tuple(seen[max(place - 2, 0) : place + 2])] += alike.tolist()
     for (targets, neighbours), rows in runs.items():
         training = values[:, [*neighbours, *targets]]
         training = training[~np.isnan(training).any(axis=1)]

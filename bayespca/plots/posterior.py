@@ -98,7 +98,7 @@ def covariance(fit: Fit, *, residual: str = "model") -> Figure:
     classical = fit.estimate.moments.covariance
     summaries, _, percentile = compare.entry_summaries(fit.estimate, residual)
     median = summaries[..., STATISTICS.index("median")]
-    figure, axes = style.panels(3, height=3.9)
+    figure, axes = style.panels(3, height=3.9, sharey=True)
     figure.supxlabel(textwrap.fill(compare.explain_centre(fit.estimate, residual), 150), fontsize="small")
     shown = evenly_spaced(len(classical), 8)
     labels = [style.plain(fit.panel.labels[index]) for index in shown]
@@ -110,11 +110,13 @@ def covariance(fit: Fit, *, residual: str = "model") -> Figure:
         f"A's percentile in it: {span}": (100 * percentile, {"cmap": "RdBu_r", "vmin": 0, "vmax": 100}),
     }
     for ax, (title, (matrix, colours)) in zip(axes, pictures.items(), strict=True):
-        figure.colorbar(ax.imshow(matrix, aspect="auto", **colours), ax=ax, location="bottom", shrink=0.8)
+        ax.imshow(matrix, aspect="auto", **colours)
         ax.set_xticks(shown, labels, rotation=45, fontsize="small")
         ax.set_yticks(shown, labels, fontsize="small")
         ax.set_title(title)
         ax.grid(False)
+    for described in (axes[:2], axes[2:]):
+        figure.colorbar(described[0].images[0], ax=described, location="bottom", shrink=0.8, aspect=20 * len(described))
     if len(classical) <= _MAX_LABELLED:
         for (row, column), share in np.ndenumerate(percentile):
             text, colour = "" if np.isnan(share) else f"{100 * share:.0f}", DARK if 0.15 < share < 0.85 else "white"
@@ -151,7 +153,7 @@ def eigenvalues(fit: Fit, *, residual: str = "model", ci_prob: float = CI_PROB) 
     draws, classical = fit.estimate.leading(fit.estimate.covariances(residual))[0], fit.estimate.classical_axes[0]
     for j, (ax, name, summary) in enumerate(zip(axes, component_names(k), summarise(draws, ci_prob), strict=True)):
         ends = draws[:, j].min(), np.quantile(draws[:, j], 0.995)
-        ax.hist(draws[:, j], bins=40, range=ends, color=BLUE, alpha=0.35, label="posterior")
+        ax.stairs(*np.histogram(draws[:, j], 40, ends), fill=True, color=BLUE, alpha=0.35, label="posterior")
         style.whisker(ax, 0, summary[1:], BLUE, f"median and {ci_prob:.0%} interval")
         ax.axvline(classical[j], label="classical", **CLASSICAL)
         ax.set(title=name, xlabel="eigenvalue", yticks=[], ylim=(-0.06 * ax.get_ylim()[1], None))

@@ -9,12 +9,9 @@ from typing import Any, cast
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
-from matplotlib.font_manager import fontManager
-from matplotlib.text import Text
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
-from PIL import Image
+from matplotlib.ticker import FuncFormatter, LogLocator
 
 from bayespca._utils.arrays import Array, evenly_spaced
 from bayespca._utils.progress import progress
@@ -34,7 +31,7 @@ MODEL_COLOURS = {
 }
 
 _WIDTH = 10.0
-_EAST_ASIAN_FONTS = ("Yu Gothic", "Microsoft YaHei", "Malgun Gothic", "Hiragino Sans", "Noto Sans CJK JP")
+_MAX_VERTICES = 2_000
 
 
 def takes[Plot: Callable[..., Figure]](kind: type, maker: str) -> Callable[[Plot], Plot]:
@@ -127,21 +124,19 @@ def log_scale(axes: Axes) -> None:
     low, high = axes.get_ylim()
     axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    axes.yaxis.set_minor_formatter(NullFormatter())
+    axes.minorticks_off()
 
 
-def as_png(figure: Figure) -> bytes:
-    """The figure for a page. It is closed."""
+def as_svg(figure: Figure) -> bytes:
+    """The figure for a page, whose browser sets its text in any script. It is closed."""
     plt.close(figure)
     figure.set_dpi(130)
-    installed = [name for name in _EAST_ASIAN_FONTS if name in fontManager.get_font_names()]
-    for text in figure.findobj(Text) if installed else ():
-        text.set_fontfamily([*text.get_fontfamily(), *installed])
-    with warnings.catch_warnings():
-        # Letters that no installed font has are drawn as boxes. The caption beside the picture has them.
+    for shape in (shape for axes in figure.axes for shape in axes.collections):
+        # A band through decades of daily data would take megabytes as a polygon.
+        shape.set_rasterized(sum(len(path) for path in shape.get_paths()) > _MAX_VERTICES)
+    image = io.BytesIO()
+    with plt.rc_context({"svg.fonttype": "none", "svg.hashsalt": "bayespca"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         # savefig would draw it twice.
-        (canvas := FigureCanvasAgg(figure)).draw()
-    image = io.BytesIO()
-    Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").save(image, format="png", compress_level=3)
+        FigureCanvasSVG(figure).print_svg(image, metadata={"Date": None, "Creator": None})
     return image.getvalue()

@@ -6,10 +6,11 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from bayespca._utils.arrays import Array, evenly_spaced
+from bayespca._utils.arrays import Array, blocks, evenly_spaced
 from bayespca._utils.checks import CI_PROB, format_list
 from bayespca._utils.display import Section
 from bayespca._utils.intervals import summary_with_reference
+from bayespca._utils.parallel import map_on_threads
 from bayespca.curves.interpolation import Interpolation
 from bayespca.panel.columns import Curve, nearest
 from bayespca.panel.positions import observed_standard_deviations
@@ -19,7 +20,7 @@ from bayespca.reading.labels import format_maturity
 
 SHAPES = ["level", "slope", "curvature"]
 _SHOWN = ["classical", "median", "lower", "upper"]
-# Many curves' correlations are of fewer draws, to bound the memory.
+# Many curves' correlations are of fewer draws, to bound the time.
 _MAX_CELLS = 10_000_000
 
 
@@ -32,11 +33,18 @@ def component_correlations(fit: Posterior, curves: Sequence[Posterior], ci_prob:
     ]
     draws, edges = fit.covariances("observed"), np.cumsum([0, *(single_curve.settings.k for single_curve in curves)])
     kept = evenly_spaced(len(draws), _MAX_CELLS // (draws.size * len(names)))
-    components, scores = np.zeros((len(kept), draws.size, len(names))), []
-    for curve, single_curve, first, last in zip(fit.panel.curves, curves, edges, edges[1:], strict=False):
-        components[:, curve.span, first:last] = single_curve.draws("components")[kept]
-        scores.append(fit.panel.values[:, curve.span] @ single_curve.classical_axes[1][:, : single_curve.settings.k])
-    covariance = components.mT @ draws[kept].times(components)
+
+    def covariance_of_scores(block: slice) -> Array:
+        components = np.zeros((len(kept[block]), draws.size, len(names)))
+        for curve, single_curve, first, last in zip(fit.panel.curves, curves, edges, edges[1:], strict=False):
+            components[:, curve.span, first:last] = single_curve.draws("components")[kept[block]]
+        return components.mT @ draws[kept[block]].times(components)
+
+    covariance = np.concatenate(map_on_threads(covariance_of_scores, blocks(len(kept), draws.size * len(names))))
+    scores = [
+        fit.panel.values[:, curve.span] @ single_curve.classical_axes[1][:, : single_curve.settings.k]
+        for curve, single_curve in zip(fit.panel.curves, curves, strict=True)
+    ]
     sds = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
     classical = pd.DataFrame(np.hstack(scores)).corr().to_numpy()
     summary = summary_with_reference(classical, covariance / sds[:, None] / sds[:, :, None], ci_prob)

@@ -23,6 +23,8 @@ COLUMNS = ["classical", *STATISTICS]
 _SHOWN = ["classical", "median", "lower", "upper"]
 _WITH_RESIDUAL = "These carry the observed residual, as risk figures do."
 _MISSTATED_RATIO = 1.25
+# Each entry's draws are sorted, and the number of entries grows with the square of the columns.
+_WIDE, _DRAWS_IF_WIDE = 150, 1_000
 
 
 def compare(fit: Estimate, residual: str, ci_prob: float) -> xr.Dataset:
@@ -102,10 +104,14 @@ def explain_centre(fit: Estimate, residual: str) -> str:
 
 def entry_summaries(fit: Estimate, residual: str, ci_prob: float = CI_PROB) -> tuple[Array, Array, Array]:
     """`STATISTICS` of every covariance and correlation, (N, N, 4) each, and the share of draws below each of A's."""
-    found = fit.remember(
-        ("entries", residual, ci_prob),
-        lambda: _entry_summaries(fit.covariances(residual), fit.moments.covariance, ci_prob),
-    )
+
+    def summaries() -> Array:
+        draws = fit.covariances(residual)
+        if draws.size > _WIDE:
+            draws = draws.thinned(_DRAWS_IF_WIDE)
+        return _entry_summaries(draws, fit.moments.covariance, ci_prob)
+
+    found = fit.remember(("entries", residual, ci_prob), summaries)
     covariance, correlation, percentile = np.split(found, [len(STATISTICS), -1], axis=2)
     return covariance, correlation, np.where(np.isnan(fit.moments.covariance), np.nan, percentile[..., 0])
 

@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 
 from bayespca._utils.display import Section
-from bayespca.plots.style import as_png
+from bayespca.plots.style import as_svg
 
 
 @dataclass(frozen=True)
@@ -17,8 +17,8 @@ class Picture:
     draw: Callable[[], Any]
     caption: str
 
-    def png(self) -> str:
-        return base64.b64encode(as_png(self.draw())).decode()
+    def svg(self) -> str:
+        return base64.b64encode(as_svg(self.draw())).decode()
 
 
 # The chapters whose names start with this begin on a new page.

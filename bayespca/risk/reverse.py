@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq
 
 from bayespca._utils.arrays import Array
 from bayespca._utils.checks import check_integer, check_number
@@ -110,6 +109,8 @@ class _Search:
 
     def _along(self, ray: Array) -> tuple[tuple[float, float], Array]:
         """The first scores on a ray that cost the loss, or else the costliest; ranked by distance and then by gain."""
+        from scipy.optimize import brentq
+
         losses = self._within_reach(_DISTANCES[:, None] * ray)
         if not (first := int((losses >= self.loss).argmax())):
             return (np.inf, -losses.max()), _DISTANCES[losses.argmax()] * ray

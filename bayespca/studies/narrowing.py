@@ -1,12 +1,14 @@
 """A few of a wide panel's columns, on which refits cost little and move its figures in the same proportion."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bayespca.covariance.tiers import Rows
+from bayespca.forecast.reversion import Reversion
 from bayespca.model.models import Bayesian, Model
 from bayespca.model.views import Correlation, figures_among
 from bayespca.panel.base import Base
@@ -14,21 +16,26 @@ from bayespca.panel.changes import ChangeOptions
 from bayespca.panel.columns import Columns
 from bayespca.panel.histories import Curves, by_name
 from bayespca.posterior.estimate import Estimate
+from bayespca.risk.building import Mean
 from bayespca.risk.portfolios import KeyRates, Portfolio
 
 MAX_FOLLOWED_CURVES = 3
+_ENOUGH_DRAWS = 2_000
 _YEARS = (1, 2, 3, 5, 7, 10, 15, 20, 25, 30, 40, 50)
 
 
 def narrow_columns(
-    model: Model, fit: Estimate, base: Base, followed: list[int], portfolios: Iterable[Portfolio]
+    model: Model, fit: Estimate, base: Base, followed: list[int], portfolios: Mapping[str, Portfolio], mean: Mean
 ) -> list[int] | None:
     """Those followed, viewed or held as key rates, and a few along each curve in use. None if that saves little."""
     columns, needed = base.columns, set(followed)
     if not isinstance(model, Bayesian) or not model.is_thread_safe or (model.n_components or 0) > 5:
         return None
+    if isinstance(mean, Reversion):
+        # Its level and long-run shape are of the whole curve.
+        return None
     curves = set(columns.curves if model.views else map(columns.curve_of, followed))
-    for leg in (leg for portfolio in portfolios for leg in portfolio.legs):
+    for leg in (leg for portfolio in portfolios.values() for leg in portfolio.legs):
         curves.add(curve := columns.curve(leg.curve))
         if isinstance(leg, KeyRates):
             needed |= set(np.flatnonzero(leg.on(base).exposure(len(columns))).tolist())
@@ -59,3 +66,8 @@ def narrowed(curves: Curves, data: ChangeOptions, columns: Columns, kept: list[i
         data, maturities=maturities, transform=of_those_kept(data.transform), shift=of_those_kept(data.shift)
     )
     return of_those_kept(by_name(curves)), data
+
+
+def with_fewer_chains(model: Bayesian) -> Bayesian:
+    """So many draws give a stress to about 0.2%, which is far inside what narrowing costs."""
+    return replace(model, chains=min(model.chains, max(math.ceil(_ENOUGH_DRAWS / model.draws), 2)))

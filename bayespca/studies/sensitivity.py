@@ -14,7 +14,7 @@ from bayespca._utils.parallel import in_order
 from bayespca._utils.progress import shows_progress
 from bayespca.fitting.steps import estimate
 from bayespca.forecast.reversion import Reversion
-from bayespca.model.models import TRACKS, Model
+from bayespca.model.models import TRACKS, Bayesian, Model
 from bayespca.model.scaling import ConditionalScaling
 from bayespca.model.volatility import Conditional
 from bayespca.panel.base import Base, BaseLike
@@ -28,13 +28,14 @@ from bayespca.risk.building import RiskOptions, risk_model_of
 from bayespca.risk.portfolios import Portfolio, Schedule, as_portfolio
 from bayespca.risk.stresses import maturity_stresses
 from bayespca.risk.tail import Tail
-from bayespca.studies.narrowing import MAX_FOLLOWED_CURVES, narrow_columns, narrowed
+from bayespca.studies.narrowing import MAX_FOLLOWED_CURVES, narrow_columns, narrowed, with_fewer_chains
 
 type Row = dict[str, Any]
 type Variants = dict[tuple[str, str], tuple[Curves, ChangeOptions, Model]]
 
 _WINDOW_YEARS = (10, 20, 30)
 _BASELINE, _NARROW_BASELINE = ("baseline", "as fitted"), ("baseline", "narrow")
+_NORMAL_PRIOR = ("prior", "Normal")
 
 
 @dataclass(frozen=True)
@@ -169,12 +170,11 @@ def sensitivity_table(
     if not data.whole_history and (data.maturities is None or panel.columns.is_joint):
         data = replace(data.like(panel), start=data.start or panel.first_curve)
     followed_columns = panel.columns.find(question.maturities)
-    kept = narrow_columns(model, baseline, question.base, followed_columns, question.portfolios.values())
-    if isinstance(question.risk.mean, Reversion):
-        kept = None
-    variants = _one_choice_at_a_time(curves, data, model, panel, baseline.settings.k)
+    kept = narrow_columns(model, baseline, question.base, followed_columns, question.portfolios, question.risk.mean)
     if kept:
-        variants = _narrow_variants(variants, curves, data, model, panel, kept)
+        variants = _narrow_variants(curves, data, model, panel, kept)
+    else:
+        variants = _one_choice_at_a_time(curves, data, model, panel, baseline.settings.k)
     known = {
         name: fit
         for fit in fitted
@@ -201,7 +201,7 @@ def sensitivity_table(
             baseline
         )
     table = pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(rows, names=["choice", "setting"]))
-    column = panel.columns.find(question.maturities)[0]
+    column = followed_columns[0]
     table.attrs = {"maturity": float(panel.maturities[column]), "label": panel.labels[column], "level": question.level}
     table.attrs["refitted_maturities"] = len(kept or panel.columns)
     return table
@@ -212,17 +212,16 @@ def _one_choice_at_a_time(curves: Curves, data: ChangeOptions, model: Model, pan
     return found | {name: (curves, data, other) for name, other in model.alternatives(panel, k).items()}
 
 
-def _narrow_variants(
-    variants: Variants, curves: Curves, data: ChangeOptions, model: Model, panel: Panel, kept: list[int]
-) -> Variants:
+def _narrow_variants(curves: Curves, data: ChangeOptions, model: Model, panel: Panel, kept: list[int]) -> Variants:
     """The same choices on fewer columns, and the baseline there too."""
-    curves, data = narrowed(curves, data, panel.columns, kept)
-    few = data.panel(curves)
-    found: Variants = {_NARROW_BASELINE: (curves, data, model)}
-    found |= _one_choice_at_a_time(curves, data, model, few, model.sized(few).k)
-    if len(few.curves) == len(panel.curves):
-        # What the Normal prior does depends on how many maturities there are.
-        found |= {name: variant for name, variant in variants.items() if name == ("prior", "Normal")}
+    assert isinstance(model, Bayesian)
+    model, narrow = with_fewer_chains(model), narrowed(curves, data, panel.columns, kept)
+    few = narrow[1].panel(narrow[0])
+    found: Variants = {_NARROW_BASELINE: (*narrow, model)}
+    found |= _one_choice_at_a_time(*narrow, model, few, model.sized(few).k)
+    if _NORMAL_PRIOR in found and len(few.curves) == len(panel.curves):
+        # What that prior does depends on how many maturities there are.
+        found[_NORMAL_PRIOR] = curves, data, found[_NORMAL_PRIOR][2]
     return found
 
 
