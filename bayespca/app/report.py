@@ -28,13 +28,15 @@ from bayespca.report.spreadsheets import write_csv, write_workbook
 _MAX_SPEC_LINES = 150
 
 
-def write_results(results: Figures, chapters: Chapters, folder: Path, overwrite: bool) -> Path:
+def write_results(results: Figures, get_chapters: Callable[[], Chapters], folder: Path, overwrite: bool) -> Path:
     with staged(folder, "run", overwrite) as stage, one_blas_thread():
+        # First, because each file is built in memory, and the chapters leave large draws there too.
         results.fit.save(stage / "posterior.nc")
         if results.has_two_models:
             results.forecast_fit.save(stage / "forecast.nc")
         (stage / "specification.toml").write_text(results.spec.toml(), encoding="utf-8")
-        opening, chapters = summary.first_screen(results, findings_in(chapters, results)), said_once(chapters, results)
+        opening = summary.first_screen(results, findings_in(get_chapters(), results))
+        chapters = said_once(get_chapters(), results)
         page = render(results.spec.title, results.passed, summary.verdict(results), opening, chapters)
         (stage / REPORT).write_text(page, encoding="utf-8")
         tables = result_tables(results)

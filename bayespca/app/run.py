@@ -65,7 +65,7 @@ class Results(Figures):
         >>> bp.run({"risk": {"sensitivity": False}}).write("results", overwrite=True).name
         'report.html'
         """
-        return report.write_results(self, self._chapters, Path(folder).expanduser(), overwrite)
+        return report.write_results(self, lambda: self._chapters, Path(folder).expanduser(), overwrite)
 
     @cached_property
     def _chapters(self) -> Chapters:
@@ -171,7 +171,10 @@ def run(
     if spec.risk.sensitivity:
         question = Question(followed(panel.columns), books, base, level, spec.risk.scenarios, options)
         table = sensitivity_table(curves, data, model, posterior, question, executor, both.fits)
-    stresses, by_model = risk.stresses(base, level=level), both.stresses(options, base, level)
+    by_model = both.stresses(options, base, level)
+    # Nothing more needs the constant model's draws, which are large.
+    both = replace(both, constant=None)
+    stresses = risk.stresses(base, level=level)
     results = Results(
         spec, dt.date.today(), result, risk, base, stresses, capital, table, both, by_model, scenarios, completed
     )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayespca._utils.arrays import Array
+from bayespca._utils.arrays import Array, blocks
 from bayespca.classical.axes import axes_of_rows, principal_axes, principal_rotation
 from bayespca.classical.ppca import maximum_likelihood
 from bayespca.covariance.factored import Covariances
@@ -22,7 +22,7 @@ _FREE_AXES = 24
 _SCORES = 8
 # Draws share the shapes of the residual, so that those of a wide panel fit in memory.
 _DRAWS_PER_SHAPE, _MIN_SHAPES, _SHAPE_CELLS = 4, 50, 8_000_000
-_ROUNDING = 1e-13
+_ROUNDING, _NEGLIGIBLE = 1e-13, 1e-9
 
 
 def risk_covariance(
@@ -38,11 +38,20 @@ def risk_covariance(
     count = min(len(model) // _DRAWS_PER_SHAPE, _SHAPE_CELLS // (len(rows.curves) * width))
     count = min(max(count, _MIN_SHAPES), len(model))
     draws, estimate = _first_tier(model, fitted, rows, tiers, count, rng)
-    reference = estimate[:, : model.k]
+    reference, links = estimate[:, : model.k], []
     for number, tier in enumerate(tiers[1:], 1):
-        link = _link(rows, tier, overlapping(tier, tiers[:number]), estimate)
-        draws, estimate = _attached(draws, estimate, link, rng)
-    return replace(draws, loadings=draws.loadings @ principal_rotation(draws.loadings, reference))
+        links.append(link := _link(rows, tier, overlapping(tier, tiers[:number]), estimate))
+        start, estimate = estimate.shape[1], _widened(estimate, link.specific_count)
+        link.fill(estimate, start, *link.split(link.free))
+    draws = _with_later_tiers(draws, links, rng)
+    for block in blocks(len(draws), draws.loadings[0].size):
+        draws.loadings[block] @= principal_rotation(draws.loadings[block], reference)
+    return draws
+
+
+def _without_rounding(rest: Array, root: Array) -> Array:
+    """Most axes of a wide, fitted curve have too little variance to change the last digit of a covariance."""
+    return rest[:, np.linalg.norm(rest, axis=0) > _NEGLIGIBLE * np.linalg.norm(root, axis=1).max()]
 
 
 def _first_tier(
@@ -61,6 +70,7 @@ def _first_tier(
 
     kept = scores.shape[1]
     leading, free, rest = np.split(axes * lengths, [kept, k + _FREE_AXES], axis=1)
+    rest = _without_rounding(rest, leading)
     # The error of the regression on the scores adds kept / worth to the variance, which leaves each direction with
     # the ChiSquare(worth) law that it would have alone.
     shapes = free @ _inverse_wishart_roots(free.shape[1], worth, worth + kept, count, rng)
@@ -68,7 +78,12 @@ def _first_tier(
     which = rng.permutation(len(model)) % count
     residual = Covariances(np.empty((len(model), size, 0)), 0, sizes, rest, shapes, which)
     errors = residual.simulate(np.repeat(np.arange(len(model)), kept), rng).reshape(len(model), kept, size).mT
-    loadings = np.concatenate([(leading + errors / np.sqrt(worth)) @ scores, shapes[which, :, : k - kept]], axis=2)
+    # In place, since these are among the largest arrays of a run.
+    errors /= np.sqrt(worth)
+    errors += leading
+    loadings = np.empty((len(model), size, k))
+    np.matmul(errors, scores, out=loadings[..., :kept])
+    loadings[..., kept:] = shapes[which, :, : k - kept]
     shapes = np.ascontiguousarray(shapes[..., k - kept :])
     return Covariances(loadings, k, sizes, rest, shapes, which), np.hstack([leading, free])
 
@@ -103,15 +118,33 @@ def _inverse_wishart_roots(size: int, rows: float, degrees: float, count: int, r
 
 
 class _Link(NamedTuple):
-    """A later tier is `betas` times its `anchors` plus a spread, whose `root` is on the scores and its own axes."""
+    """A later tier is `betas` times its `anchors` plus a spread.
+
+    The spread's root is `free` on the earlier scores and its own leading axes, and `rest` on its other axes.
+    """
 
     columns: Array
     anchors: Array
     betas: Array
-    root: Array
+    free: Array
+    rest: Array
     # The earlier columns' standardised scores, as directions among the columns of their root.
     scores: Array
     worth: float
+
+    @property
+    def specific_count(self) -> int:
+        return self.free.shape[1] - len(self.scores)
+
+    def split(self, spreads: Array) -> tuple[Array, Array]:
+        """Roots like `free`, as their parts on the earlier columns' root and on the tier's own axes."""
+        on_scores, on_specific = np.split(spreads, [len(self.scores)], axis=-1)
+        return on_scores @ self.scores, on_specific
+
+    def fill(self, root: Array, start: int, on_earlier: Array | float, on_specific: Array) -> None:
+        """Write the tier's rows into a root, in which its own axes begin at column `start`."""
+        root[..., self.columns, :start] = self.betas[:, None] * root[..., self.anchors, :start] + on_earlier
+        root[..., self.columns, start : start + on_specific.shape[-1]] = on_specific
 
 
 def _link(rows: Rows, tier: Tier, earlier: Array, estimate: Array) -> _Link:
@@ -142,29 +175,29 @@ def _link(rows: Rows, tier: Tier, earlier: Array, estimate: Array) -> _Link:
         # Rows that the earlier tiers lack say nothing of correlations, but still count towards volatilities.
         factors = np.linalg.norm(rows.root(tier_rows, tier.columns)[0], axis=0) / np.linalg.norm(late, axis=0)
         betas, root = factors * betas, factors[:, None] * root
-    return _Link(tier.columns, earlier[anchors], betas, root, scores[:count], worth)
+    free, rest = np.split(root, [count + _FREE_AXES], axis=1)
+    return _Link(tier.columns, earlier[anchors], betas, free, _without_rounding(rest, late.T), scores[:count], worth)
 
 
-def _attached(draws: Covariances, estimate: Array, link: _Link, rng: np.random.Generator) -> tuple[Covariances, Array]:
-    """The draws and their centre, with one more tier. Those given may be overwritten."""
-    assert draws.shapes is not None and draws.rest is not None
-    count, k = len(link.scores), draws.k
-    free, rest = np.split(link.root, [count + _FREE_AXES], axis=1)
-    spreads = free @ _inverse_wishart_roots(free.shape[1], link.worth, link.worth, len(draws.shapes), rng)
-    shared, specific = spreads[..., :count] @ link.scores, spreads[..., count:]
+def _widened(root: Array, count: int) -> Array:
+    wider = np.zeros((*root.shape[:-1], root.shape[-1] + count))
+    wider[..., : root.shape[-1]] = root
+    return wider
 
-    def extended(root: Array, on_earlier: Array | float, on_specific: Array) -> Array:
-        width = root.shape[-1]
-        added = np.zeros((*root.shape[:-1], on_specific.shape[-1]))
-        found = np.concatenate([root, added], axis=-1) if added.size else root
-        found[..., link.columns, :width] = link.betas[:, None] * root[..., link.anchors, :] + on_earlier
-        found[..., link.columns, width:] = on_specific
-        return found
 
-    draws = replace(
-        draws,
-        loadings=extended(draws.loadings, shared[draws.which, :, :k], np.empty((len(draws), len(free), 0))),
-        shapes=extended(draws.shapes, shared[..., k:], specific),
-        rest=extended(draws.rest, 0, rest),
-    )
-    return draws, extended(estimate, free[:, :count] @ link.scores, free[:, count:])
+def _with_later_tiers(first: Covariances, links: list[_Link], rng: np.random.Generator) -> Covariances:
+    """The first tier's loadings are overwritten."""
+    assert first.shapes is not None and first.rest is not None
+    if not links:
+        return first
+    k, shapes_start, rest_start = first.k, first.shapes.shape[2], first.rest.shape[1]
+    shapes = _widened(first.shapes, sum(link.specific_count for link in links))
+    rest = _widened(first.rest, sum(link.rest.shape[1] for link in links))
+    for link in links:
+        roots = _inverse_wishart_roots(link.free.shape[1], link.worth, link.worth, len(shapes), rng)
+        on_earlier, on_specific = link.split(link.free @ roots)
+        link.fill(first.loadings, k, on_earlier[first.which, :, :k], np.empty(0))
+        link.fill(shapes, shapes_start, on_earlier[..., k:], on_specific)
+        link.fill(rest, rest_start, 0, link.rest)
+        shapes_start, rest_start = shapes_start + link.specific_count, rest_start + link.rest.shape[1]
+    return replace(first, shapes=shapes, rest=rest)

@@ -61,7 +61,7 @@ class Covariances:
         return Covariances(loadings, k, noise, None if rest is None else rest[columns], shapes, self.which)
 
     def thinned(self, maximum: int) -> "Covariances":
-        return self[evenly_spaced(len(self), maximum)]
+        return self if len(self) <= maximum else self[evenly_spaced(len(self), maximum)]
 
     def exposures(self, weights: Array | None) -> tuple[Array, Array]:
         """For positions (position, N), or each maturity alone: the loading on each component (draw, position, k) and
@@ -138,15 +138,28 @@ class Covariances:
 
     def leading(self) -> tuple[Array, Array]:
         """The k largest eigenvalues (draw, k) and their unit eigenvectors (draw, N, k), with arbitrary signs."""
-        cells = self.size * min(self.size, _DENSE_UP_TO)
-        parts = map_on_threads(lambda block: self[block]._leading(), blocks(len(self), cells))
-        return np.concatenate([values for values, _ in parts]), np.concatenate([vectors for _, vectors in parts])
+        values, vectors = np.empty((len(self), self.k)), np.empty((len(self), self.size, self.k))
+        # Draws that share a shape are worked on together.
+        order = np.arange(len(self)) if self.which is None else np.argsort(self.which)
 
-    def _leading(self) -> tuple[Array, Array]:
+        start = self._starting_axes() if self.size > _DENSE_UP_TO else None
+
+        def fill(block: slice) -> None:
+            values[order[block]], vectors[order[block]] = self[order[block]]._leading(start)
+
+        map_on_threads(fill, blocks(len(self), self.size * min(self.size, _DENSE_UP_TO)))
+        return values, vectors
+
+    def _starting_axes(self) -> Array:
+        """One draw's. With all that are a tenth as large as the last one wanted, each iteration gains a digit."""
+        variances, axes = principal_axes(self[:1].dense()[0])
+        return axes[:, : max(self.k + 5, (variances > variances[self.k - 1] / 10).sum())]
+
+    def _leading(self, start: Array | None) -> tuple[Array, Array]:
         k = self.k
-        if self.size > _DENSE_UP_TO:
+        if start is not None:
             is_diagonal = self.rest is None and self.loadings.shape[2] == k
-            if found := (is_diagonal and self._above_the_noise()) or self._by_subspace_iteration():
+            if found := (is_diagonal and self._above_the_noise()) or self._by_subspace_iteration(start):
                 return found
         values, vectors = np.empty((len(self), k)), np.empty((len(self), self.size, k))
         for block in blocks(len(self), self.size**2):
@@ -166,10 +179,8 @@ class Covariances:
             guess = self.loadings @ (self.loadings.mT @ vectors) / (values[:, None] - noise)
         return None
 
-    def _by_subspace_iteration(self) -> tuple[Array, Array] | None:
-        # From one draw's axes. With those that are a tenth as large as the last, each step gains a digit.
-        variances, axes = principal_axes(self[:1].dense()[0])
-        images = self.times(axes[:, : max(self.k + 5, (variances > variances[self.k - 1] / 10).sum())])
+    def _by_subspace_iteration(self, start: Array) -> tuple[Array, Array] | None:
+        images = self.times(start)
         for _ in range(_MAX_STEPS):
             values, vectors, images, is_converged = self._best_within(images)
             if is_converged:
@@ -218,7 +229,13 @@ def _variances(roots: Array, weights: Array | csr_array | None) -> Array:
     if weights is None:
         return sum_of_squares(roots)
     if isinstance(weights, csr_array):
-        return np.transpose(sum(map_on_threads(lambda column: (weights @ column) ** 2, list(roots.T))))
+
+        def of_block(block: slice) -> Array:
+            by_maturity = roots[block].swapaxes(0, 1)
+            products = weights @ by_maturity.reshape(len(by_maturity), -1)
+            return sum_of_squares(products.reshape(len(products), *by_maturity.shape[1:])).T
+
+        return np.concatenate(map_on_threads(of_block, blocks(len(roots), max(4 * roots[0].size, 1))))
     cells = max(len(weights) * roots.shape[2], 1)
     return np.concatenate([sum_of_squares(weights @ roots[block]) for block in blocks(len(roots), cells)])
 

@@ -1,9 +1,11 @@
 """A predictive check of the tails, on simulated histories that overlap as the real one does."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
-from bayespca._utils.arrays import Array
+from bayespca._utils.arrays import Array, sum_of_squares
 from bayespca._utils.checks import format_list
 from bayespca._utils.display import Section
 from bayespca._utils.findings import Finding
@@ -14,20 +16,22 @@ from bayespca.panel import positions as ps
 _HISTORIES, _MIN_ROWS = 400, 3
 
 
-def _history(spans: Array, columns: int, rng: np.random.Generator) -> Array:
-    """Standard Normal columns that are changes of random walks over the spans."""
+def _histories(spans: Array, columns: int, rng: np.random.Generator) -> Iterator[Array]:
+    """Each has standard Normal columns that are changes of random walks over the spans."""
     times, which = np.unique(spans, return_inverse=True)
-    steps = rng.standard_normal((len(times), columns)) * np.sqrt(np.diff(times, prepend=times[0]))[:, None]
-    ends = steps.cumsum(axis=0)[which.reshape(spans.shape)]
-    return (ends[:, 1] - ends[:, 0]) / np.sqrt(np.diff(spans))
+    starts, ends = which.reshape(spans.shape).T
+    step_sizes, change_sizes = np.sqrt(np.diff(times, prepend=times[0]))[:, None], np.sqrt(np.diff(spans))
+    for _ in range(_HISTORIES):
+        walks = (step_sizes * rng.standard_normal((len(times), columns))).cumsum(axis=0)
+        yield (walks[ends] - walks[starts]) / change_sizes
 
 
 def _statistics(series: Array, observed: Array) -> Array:
-    count = observed.sum(axis=0)
-    centred = np.where(observed, series - np.where(observed, series, 0).sum(axis=0) / count, 0)
-    squares = centred**2
-    kurtosis = count * (squares**2).sum(axis=0) / squares.sum(axis=0) ** 2
-    return np.column_stack([centred.max(axis=0), -centred.min(axis=0), kurtosis]).ravel()
+    # NumPy is slow to reduce along the rows of a narrow matrix.
+    seen, series = np.ascontiguousarray(observed.T), np.ascontiguousarray(series.T)
+    centred = np.where(seen, series - series.mean(axis=1, where=seen, keepdims=True), 0)
+    kurtosis = seen.sum(axis=1) * sum_of_squares(centred**2) / sum_of_squares(centred) ** 2
+    return np.column_stack([centred.max(axis=1), -centred.min(axis=1), kurtosis]).ravel()
 
 
 def tail_check(forecast: Forecast, ci_prob: float, rng: np.random.Generator) -> pd.DataFrame:
@@ -56,9 +60,9 @@ def _check(forecast: Forecast, weights: Array, ci_prob: float, rng: np.random.Ge
     panel, forecast = forecast.panel, forecast.thinned(_HISTORIES)
     real, draws = ps.outcomes(panel.values, weights), forecast.covariances
     observed, (exposures, residual), simulated = ~np.isnan(real), draws.exposures(weights), []
-    for index in (number % len(draws) for number in range(_HISTORIES)):
-        scores, rest = np.split(_history(panel.spans, draws.k + 1, rng), [draws.k], axis=1)
-        scores, rest = forecast.tails.from_normal(index, scores, rest)
+    for number, history in enumerate(_histories(panel.spans, draws.k + 1, rng)):
+        index = number % len(draws)
+        scores, rest = forecast.tails.from_normal(index, history[:, :-1], history[:, -1:])
         simulated.append(_statistics(scores @ exposures[index].T + rest * np.sqrt(residual[index]), observed))
     actual = _statistics(real, observed)
     table = pd.DataFrame(summarise(np.array(simulated), ci_prob)[:, 1:], columns=["median", "lower", "upper"])

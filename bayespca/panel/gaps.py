@@ -31,7 +31,8 @@ def filled_from_neighbours(values: Array, curves: Array) -> tuple[Array, Array]:
     Also returns rows whose outer products add up to the variance that those fitted values lack. A row in which a whole
     curve is blank stays so.
     """
-    filled, unexplained, runs = values.copy(), [np.empty((0, values.shape[1]))], defaultdict(list)
+    filled, unexplained = values.copy(), [np.empty((0, values.shape[1]))]
+    runs: dict[tuple[tuple[int, ...], tuple[int, ...]], list[int]] = defaultdict(list)
     for observed, alike in patterns(values):
         for curve in np.unique(curves[~observed]):
             seen, lacking = (np.flatnonzero((curves == curve) & mask) for mask in (observed, ~observed))
@@ -59,8 +60,9 @@ def filled_from_neighbours(values: Array, curves: Array) -> tuple[Array, Array]:
 def chained_means(values: Array) -> Array:
     """Of one curve's columns: the longest history's own, and each other's by its spread to the nearest longer one."""
     observed, means = ~np.isnan(values), np.full(values.shape[1], np.nan)
+    ever_together = observed.T.astype(float) @ observed > 0
     for column in np.argsort(-observed.sum(axis=0), kind="stable").tolist():
-        known = np.flatnonzero(~np.isnan(means) & observed[observed[:, column]].any(axis=0))
+        known = np.flatnonzero(~np.isnan(means) & ever_together[column])
         if len(known):
             nearest = known[np.abs(known - column).argmin()]
             means[column] = means[nearest] + np.nanmean(values[:, column] - values[:, nearest])

@@ -286,7 +286,11 @@ class Panel(Displayed):
                 )
 
     def base(self, base: BaseLike = None) -> Base:
-        return base_of(self.columns, self.levels, base)
+        return self._default_base if base is None else base_of(self.columns, self.levels, base)
+
+    @cached_property
+    def _default_base(self) -> Base:
+        return base_of(self.columns, self.levels, None)
 
     def describe(self) -> list[str]:
         """What the panel holds and what its rows are worth, in sentences."""

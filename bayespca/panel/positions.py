@@ -18,12 +18,13 @@ def position_name(columns: Columns, legs: Sequence[int]) -> str:
 
 def positions(panel: Panel, legs: list[list[int]]) -> pd.DataFrame:
     """Weights (position, maturity) for one, two or three columns each: a yield, a spread or a butterfly."""
-    labels, found = panel.labels, {}
+    size, found = len(panel.columns), {}
     for columns in filter(lambda columns: len(columns) in LEGS, legs):
         name = position_name(panel.columns, columns)
-        found[name] = np.zeros(len(labels))
+        found[name] = np.zeros(size)
         found[name][columns] = LEGS[len(columns)]
-    return pd.DataFrame(list(found.values()), pd.Index(found, name="position"), panel.columns.index)
+    weights = np.reshape(list(found.values()), (-1, size))
+    return pd.DataFrame(weights, pd.Index(found, name="position"), panel.columns.index)
 
 
 def headline_positions(panel: Panel) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayespca._utils.arrays import Array
+from bayespca._utils.arrays import Array, sum_of_squares
 from bayespca._utils.checks import CI_PROB
 from bayespca._utils.display import Section
 from bayespca._utils.findings import Finding, as_findings
@@ -143,12 +143,19 @@ def _entry_summaries(draws: Covariances, classical: Array, ci_prob: float) -> Ar
 
 def component_summaries(fit: Estimate, residual: str = "model", ci_prob: float = CI_PROB) -> dict[str, Array]:
     """`COLUMNS` of each component's eigenvalue, share of the variance, and degrees from its classical twin."""
+    found = fit.once(("components", residual, ci_prob), lambda: _component_summaries(fit, residual, ci_prob))
+    return {name: summary.copy() for name, summary in found.items()}
+
+
+def _component_summaries(fit: Estimate, residual: str, ci_prob: float) -> dict[str, Array]:
     k, draws = fit.settings.k, fit.covariances(residual)
     eigenvalues, components = fit.leading(draws)
     spectrum, axes = fit.classical_axes
     shares = eigenvalues / (draws.standard_deviations() ** 2).sum(axis=1, keepdims=True)
     along = np.einsum("dik,ik->dk", components, axes[:, :k])
-    across = np.linalg.norm(components - along[:, None] * axes[:, :k], axis=1)
+    across = np.column_stack(
+        [np.sqrt(sum_of_squares(components[..., j] - np.outer(along[:, j], axes[:, j]))) for j in range(k)]
+    )
     return {
         "eigenvalues": summary_with_reference(spectrum[:k], eigenvalues, ci_prob),
         "explained_variance_ratio": summary_with_reference(spectrum[:k] / spectrum.sum(), shares, ci_prob),

@@ -145,7 +145,7 @@ class Posterior(Estimate):
 
     def leading(self, covariances: Covariances, maximum: int = sys.maxsize) -> tuple[Array, Array]:
         if covariances is self.model_covariance:
-            kept = evenly_spaced(len(covariances), maximum)
+            kept = evenly_spaced(len(covariances), maximum) if maximum < len(covariances) else slice(None)
             return self.draws("eigenvalues")[kept], self.draws("components")[kept]
         eigenvalues, components = covariances.thinned(maximum).leading()
         return eigenvalues, aligned(components, self.draws("components").mean(axis=0))

@@ -24,6 +24,7 @@ from bayespca.sampling.runs import (
     DIRECT,
     GIBBS,
     NUTS,
+    NUTS_AGAIN,
     NUTS_IN_EIGENBASIS,
     NUTS_ON_FREE_W,
     NUTS_WITH_ROTATION,
@@ -68,7 +69,7 @@ class LatentSampler:
         # NUTS's coordinates have no scale for a component that could point anywhere.
         if is_plain and problem.evidence.supported(problem.k) < problem.k:
             return GIBBS
-        return (NUTS_IN_EIGENBASIS, *GIBBS) if is_plain else (NUTS[0], *GIBBS[:2], NUTS[-1])
+        return (NUTS_IN_EIGENBASIS, NUTS_AGAIN, *GIBBS) if is_plain else (NUTS[0], NUTS_AGAIN, *GIBBS[:2], NUTS[-1])
 
     @cached_property
     def _target(self) -> LatentTarget:
