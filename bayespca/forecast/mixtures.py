@@ -6,9 +6,24 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from bayespca._utils.arrays import Array
+from bayespca._utils.arrays import Array, blocks
 
 _MAX_TERMS = 200
+
+
+def _merged(sds: Array, probabilities: Array, terms: int) -> tuple[Array, Array]:
+    # A perfectly hedged position has no spread, and would divide by zero.
+    sds = np.maximum(sds, 1e-150, order="C")
+    if len(sds) <= terms:
+        return sds, probabilities
+    logs = np.log(sds)
+    logs -= logs.min(axis=0)
+    bins = (logs * (terms / (logs.max(axis=0) + 1e-9))).astype(int) * sds.shape[1] + np.arange(sds.shape[1])
+    mass, variance = (
+        np.bincount(bins.ravel(), weights.ravel(), terms * sds.shape[1]).reshape(terms, -1)
+        for weights in (probabilities, probabilities * sds**2)
+    )
+    return np.where(mass > 0, np.sqrt(variance / np.maximum(mass, 1e-300)), sds.max(axis=0)), mass
 
 
 @dataclass(frozen=True)
@@ -21,19 +36,9 @@ class NormalMixture:
     @classmethod
     def of(cls, sds: Array, probabilities: Array | None = None, terms: int = _MAX_TERMS) -> "NormalMixture":
         """By default the terms are equally likely. Those of nearly one size are merged, keeping their variance."""
-        # A perfectly hedged position has no spread, and would divide by zero.
-        sds = np.maximum(sds, 1e-150, order="C")
-        probabilities = np.broadcast_to(1 / len(sds) if probabilities is None else probabilities, sds.shape)
-        if len(sds) <= terms:
-            return cls(sds, probabilities)
-        logs = np.log(sds)
-        logs -= logs.min(axis=0)
-        bins = (logs * (terms / (logs.max(axis=0) + 1e-9))).astype(int) * sds.shape[1] + np.arange(sds.shape[1])
-        mass, variance = (
-            np.bincount(bins.ravel(), weights.ravel(), terms * sds.shape[1]).reshape(terms, -1)
-            for weights in (probabilities, probabilities * sds**2)
-        )
-        return cls(np.where(mass > 0, np.sqrt(variance / np.maximum(mass, 1e-300)), sds.max(axis=0)), mass)
+        shares = np.broadcast_to(1 / len(sds) if probabilities is None else probabilities, sds.shape)
+        parts = [_merged(sds[:, block], shares[:, block], terms) for block in blocks(sds.shape[1], 8 * len(sds))]
+        return cls(np.hstack([part for part, _ in parts]), np.hstack([part for _, part in parts]))
 
     @property
     def _log_range(self) -> float:

@@ -1,6 +1,7 @@
 """The look that the plots share."""
 
 import io
+import re
 import warnings
 from collections.abc import Callable
 from functools import wraps
@@ -82,8 +83,8 @@ def legend(figure: Figure) -> Figure:
 
 
 def plain(text: object) -> str:
-    """Users' text, kept from being read as mathematics."""
-    return str(text).replace("$", r"\$")
+    """Users' text, kept from being read as mathematics, and without the control characters that SVG forbids."""
+    return re.sub(r"[\x00-\x1f]", " ", str(text)).replace("$", r"\$")
 
 
 def along_curve(axes: Axes, columns: Columns) -> Array:
@@ -133,7 +134,8 @@ def as_svg(figure: Figure) -> bytes:
     figure.set_dpi(130)
     for shape in (shape for axes in figure.axes for shape in axes.collections):
         # A band through decades of daily data would take megabytes as a polygon.
-        shape.set_rasterized(sum(len(path) for path in shape.get_paths()) > _MAX_VERTICES)
+        if sum(len(path) for path in shape.get_paths()) > _MAX_VERTICES:
+            shape.set_rasterized(True)
     image = io.BytesIO()
     with plt.rc_context({"svg.fonttype": "none", "svg.hashsalt": "bayespca"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
