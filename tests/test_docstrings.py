@@ -43,7 +43,7 @@ def path_of(item):
 
 
 @pytest.mark.parametrize("item", list(public()), ids=path_of)
-def test_the_docstring_is_whole_and_its_example_runs(item, tmp_path, monkeypatch):
+def test_the_docstring_is_whole(item):
     # Users never call the constructors of these.
     ignored = IGNORED | ({"PR01"} if item in (bp.Fit, bp.Panel, bp.DiagnosticsWarning) else set())
     assert [error for error in validate(path_of(item))["errors"] if error[0] not in ignored] == []
@@ -53,6 +53,11 @@ def test_the_docstring_is_whole_and_its_example_runs(item, tmp_path, monkeypatch
             assert ast.literal_eval(kind.rpartition("default ")[2]) == parameter.default
         elif parameter.default is not parameter.empty:
             assert re.search("optional|default", kind)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("item", list(public()), ids=path_of)
+def test_the_example_runs(item, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     example = doctest.DocTestParser().get_doctest(inspect.getdoc(item), {}, path_of(item), None, 0)
     result = doctest.DocTestRunner().run(example)

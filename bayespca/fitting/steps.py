@@ -24,7 +24,7 @@ from bayespca.posterior.groups import Groups, arviz_groups
 from bayespca.posterior.identification import identified, on_fixed_axes
 from bayespca.posterior.latent import BEFORE_VIEWS, DATA_ALONE, Posterior
 from bayespca.posterior.tiered import TieredPosterior, first_tier
-from bayespca.sampling.runs import NUTS_AGAIN, Draws, NotFinite, Run
+from bayespca.sampling.runs import Draws, NotFinite, Run
 from bayespca.sampling.samplers import CustomPriorSampler, LatentSampler, Sampler, ScoreSampler
 
 
@@ -81,10 +81,8 @@ def _fit_bolt_on(model: BoltOn, panel: Panel) -> Posterior:
 
 def _attempts(sampler: Sampler, model: Bayesian) -> Iterator[tuple[Run, Draws, Draws]]:
     """Each attempt that does not break down, with its draws and their statistics."""
-    has_drawn = has_diverged = False
+    has_drawn = False
     for number, attempt in enumerate(sampler.attempts):
-        if attempt is NUTS_AGAIN and has_diverged:
-            continue
         run = Run(attempt, model.draws, model.chains, task_seed(model.random_seed, number), is_retry=number > 0)
         try:
             with progress("Sampling again" if number else "Sampling"):
@@ -93,7 +91,7 @@ def _attempts(sampler: Sampler, model: Bayesian) -> Iterator[tuple[Run, Draws, D
             if not has_drawn and attempt is sampler.attempts[-1]:
                 raise
             continue
-        has_drawn, has_diverged = True, bool(statistics["diverging"].any())
+        has_drawn = True
         yield run, draws, statistics
 
 

@@ -37,8 +37,6 @@ class Attempt(NamedTuple):
 NUTS = (Attempt("nuts", 200, 0.8), Attempt("nuts", 600, 0.95, 2), Attempt("nuts", 1_000, 0.99, 4))
 # Where the posterior's shape is known in advance, only the step size is left to find.
 NUTS_IN_EIGENBASIS = Attempt("nuts", 100, 0.8)
-# Among many quantities, one can miss by chance. A longer run settles that sooner than Gibbs sampling would.
-NUTS_AGAIN = Attempt("nuts", 200, 0.8, 2)
 NUTS_WITH_ROTATION = Attempt("nuts", 400, 0.85)
 NUTS_ON_FREE_W = (Attempt("nuts", 800, 0.9), Attempt("nuts", 1_000, 0.99, 2))
 GIBBS = (Attempt("gibbs", thin=3), Attempt("gibbs", thin=12), Attempt("gibbs", thin=48))

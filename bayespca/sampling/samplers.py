@@ -24,7 +24,6 @@ from bayespca.sampling.runs import (
     DIRECT,
     GIBBS,
     NUTS,
-    NUTS_AGAIN,
     NUTS_IN_EIGENBASIS,
     NUTS_ON_FREE_W,
     NUTS_WITH_ROTATION,
@@ -69,7 +68,8 @@ class LatentSampler:
         # NUTS's coordinates have no scale for a component that could point anywhere.
         if is_plain and problem.evidence.supported(problem.k) < problem.k:
             return GIBBS
-        return (NUTS_IN_EIGENBASIS, NUTS_AGAIN, *GIBBS) if is_plain else (NUTS[0], NUTS_AGAIN, *GIBBS[:2], NUTS[-1])
+        # Most misses come from chance or a tight view, which smaller steps mend far sooner than Gibbs sampling does.
+        return (NUTS_IN_EIGENBASIS, NUTS[1], *GIBBS) if is_plain else (*NUTS[:2], *GIBBS[:2], NUTS[-1])
 
     @cached_property
     def _target(self) -> LatentTarget:

@@ -41,6 +41,7 @@ def folder(tmp_path_factory, curves):
     return folder
 
 
+@pytest.mark.slow
 def test_a_run_writes_a_whole_report(folder):
     page, fit = (folder / "out" / "report.html").read_text(), bp.load(folder / "out" / "forecast.nc")
     for expected in (
@@ -62,6 +63,7 @@ def test_a_run_writes_a_whole_report(folder):
     )
 
 
+@pytest.mark.slow
 def test_users_text_stays_text(folder):
     assert "<script>" not in (folder / "out" / "report.html").read_text()
     assert set(pd.read_csv(folder / "out" / "value_at_risk.csv")["portfolio"]) == {"'" + HOSTILE}
@@ -70,6 +72,7 @@ def test_users_text_stays_text(folder):
     assert not any(cell.data_type == "f" for sheet in book for row in sheet for cell in row)
 
 
+@pytest.mark.slow
 def test_the_saved_specification_repeats_every_number(folder):
     (folder / "flows.csv").unlink()
     assert bayespca("run", "--model", folder / "out" / "specification.toml", "--out", folder / "again").exit_code == 0
@@ -77,6 +80,7 @@ def test_the_saved_specification_repeats_every_number(folder):
     assert len(tables) > 15 and all(path.read_bytes() == (folder / "again" / path.name).read_bytes() for path in tables)
 
 
+@pytest.mark.slow
 def test_an_earlier_result_is_replaced_only_when_asked(folder, tmp_path):
     shutil.copytree(folder / "out", tmp_path, dirs_exist_ok=True)
     (tmp_path / "mine.csv").write_text("mine")
@@ -126,6 +130,7 @@ def test_bad_specifications(tables, message):
 
 
 @pytest.mark.parametrize("name", shipped())
+@pytest.mark.slow
 def test_shipped_specifications_run(name):
     assert bp.run(read_spec(name).changed(**QUICK), progressbar=False).fit.diagnose().ok
 
@@ -169,6 +174,7 @@ print("loaded:", *{"pymc", "matplotlib", "numba", "arviz"} & set(sys.modules))
     assert done.stdout.splitlines()[-1] == "loaded:"
 
 
+@pytest.mark.slow
 def test_labels_and_the_kind_of_curve_can_be_stated(curves, tmp_path):
     curves[[1, 2, 5, 10]].rename(columns="EUSA{:g} Index".format).to_csv(path := tmp_path / "swaps.csv")
     assert "--columns" in bayespca("inspect", path).stderr
@@ -181,6 +187,7 @@ def test_labels_and_the_kind_of_curve_can_be_stated(curves, tmp_path):
     assert read_spec(tmp_path / "out" / "specification.toml").data.read().equals(curves[[1, 2, 5, 10]])
 
 
+@pytest.mark.slow
 def test_several_curves_from_one_file_or_from_one_each(both, tmp_path):
     long = pd.concat({name: curve.stack().rename("yield (%)") for name, curve in both.items()}, names=["curve"])
     long.rename_axis(["curve", "date", "maturity (years)"]).to_csv(tmp_path / "both.csv")

@@ -9,6 +9,7 @@ def test_a_finding_is_text_that_keeps_its_kind_across_processes():
     assert (finding, finding.kind, finding.severity) == ("Look.", "outlier", Severity.WARNING)
 
 
+@pytest.mark.slow
 def test_a_warning_reaches_the_terminal_the_notebook_the_report_and_the_saved_fit(curves, tmp_path):
     marked = curves.copy()
     marked.attrs = curves.attrs | {"notes": [Finding("Any words at all.", "outlier", Severity.WARNING), "A remark."]}

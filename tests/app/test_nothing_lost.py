@@ -14,6 +14,7 @@ import bayespca as bp
 
 QUICK = {"risk": {"sensitivity": False, "scenarios": 5000}, "sampler": {"random_seed": 1}}
 COMMAND = [sys.executable, "-m", "bayespca"]
+pytestmark = pytest.mark.slow
 posix = pytest.mark.skipif(os.name == "nt", reason="Needs POSIX signals and limits.")
 
 

@@ -40,6 +40,7 @@ def test_no_figure_is_broken_on_a_narrow_terminal(width):
     assert "Annuities" in text.getvalue() and max(map(len, text.getvalue().splitlines())) <= width
 
 
+@pytest.mark.slow
 def test_a_portfolio_that_one_run_lacks():
     with pytest.raises(ValueError, match="later run has no portfolio"):
         bp.analysis_of_change(run("a"), run())
@@ -80,6 +81,7 @@ def test_the_tracks_classical_column_is_of_one_set_of_rows(curves):
     assert table.loc["10Y deviation (bp)", ("classical", "estimate")] == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_a_japanese_name_draws_no_warning(tmp_path):
     spec = QUICK | {"curves": [{"name": "名目"}, {"name": "実質"}]}
     results = bp.run(spec, {"名目": bp.example_curves(), "実質": bp.example_curves("real")})

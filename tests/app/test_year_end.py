@@ -21,6 +21,8 @@ SPEC = {
 VIEW = {"views": [{"kind": "volatility", "maturity": 10, "bp": 125, "rationale": "Swaptions <imply> it."}]}
 LARGER = {"portfolios": [SPEC["portfolios"][0] | {"scale": 1.5}]}
 
+pytestmark = pytest.mark.slow
+
 
 def run(**changes):
     return bp.run(SPEC | changes, progressbar=False)

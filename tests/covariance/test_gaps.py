@@ -79,6 +79,7 @@ def test_a_vague_view_on_a_late_maturity_changes_nothing(late):
 
 
 @pytest.mark.filterwarnings("ignore:The data contradict")
+@pytest.mark.slow
 def test_a_view_that_only_noise_could_meet_holds_with_the_observed_residual(dense):
     found = fit(dense, views=[Correlation(10, 11, 0.99, give_or_take=0.0001)])
     scenarios = bp.risk_model(found).scenarios().to_pandas()
@@ -122,6 +123,7 @@ def test_a_wild_late_maturity_changes_no_earlier_one(curves, example_fit):
 
 
 @pytest.mark.parametrize("volatility", ["constant", "conditional"])
+@pytest.mark.slow
 def test_a_shorter_curve_changes_no_stress_of_a_longer_one(both, volatility):
     def rises(curves):
         found = fit(bp.changes(curves, start=1982, maturities="all"), volatility=volatility)

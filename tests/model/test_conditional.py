@@ -107,6 +107,7 @@ def test_another_history_is_given_todays_level_and_state(curves, conditional):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_every_model_may_be_conditional_and_survives_saving(curves, data, options, tmp_path):
     gappy = curves.mask(np.outer(curves.index.year < 1990, curves.columns > 7))
     method = bp.fit_bolt_on if "scores" in options else bp.fit

@@ -114,6 +114,7 @@ def test_averaged_yields_are_refused_at_short_horizons(curves):
     assert "by 1.4%" in bp.changes(averaged).notes[0]
 
 
+@pytest.mark.slow
 def test_implausible_stresses_head_the_report(curves, example_fit, tmp_path):
     near_floor = bp.risk_model(fit(bp.changes(curves, transform="shifted_log", shift=1)))
     assert "implausibly small" in near_floor.stresses(curves.iloc[-1].clip(upper=-0.99)).attrs["findings"]

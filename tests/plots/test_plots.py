@@ -27,6 +27,7 @@ def test_the_covariance_plot_shows_where_a_lies(example_fit):
     np.testing.assert_allclose(bp.plots.covariance(example_fit).axes[2].images[0].get_array(), 100 * below)
 
 
+@pytest.mark.slow
 def test_every_kind_of_fit_can_be_drawn(ragged, bolt_on):
     bare = fit(pd.DataFrame(rows_with([9, 1], 80, 0), columns=["$\\broken{$", "b"]), n_components=1)
     for result in (bare, fit(ragged, noise="diagonal"), bolt_on):

@@ -132,6 +132,7 @@ def test_scores_and_missing_changes_cover_the_truth():
     assert (entry["rows"], entry["first_row"], entry["last_row"]) == (2000, 1000, 2999)
 
 
+@pytest.mark.slow
 def test_arviz_works_on_a_fit(panel, ragged, bolt_on):
     for found in (fit(panel, overlap=1), fit(ragged, overlap=1)):
         assert len(az.summary(found.idata, var_names="eigenvalues")) == 3
@@ -178,6 +179,7 @@ def test_the_error_of_a_mean_allows_for_overlap():
     )
 
 
+@pytest.mark.slow
 def test_the_tail_check_sees_a_jump():
     walks = [random_walk(factor_covariance(), 40, seed) for seed in range(20)]
     chances = np.array([fit(bp.changes(walk), chains=2).tails()["p_value"] for walk in walks])

@@ -42,6 +42,7 @@ def test_every_arviz_function_in_the_docs_is_called_here():
 
 
 @pytest.mark.parametrize("kind", ["latent", "conditional", "bolt_on"])
+@pytest.mark.slow
 def test_arviz_takes_each_kind_of_fit(curves, kind, tmp_path):
     panel, options = (
         bp.changes(curves, horizon="3M", start=1990, end=2007),
@@ -80,6 +81,7 @@ def test_arviz_takes_each_kind_of_fit(curves, kind, tmp_path):
         {"prior": bp.priors.ARD(), "views": [bp.views.Volatility(10, 100), bp.views.Correlation(2, 10, 0.8)]},
     ],
 )
+@pytest.mark.slow
 def test_the_log_prior_is_pymcs_but_for_the_terms_that_state_no_belief(ragged, curves, options):
     options = options | {"views": [*options.get("views", ()), bp.views.History(bp.changes(curves, start=2010), 2)]}
     idata, model = fit(ragged, **options).add_prior(), bp.build_model(ragged, **options)
@@ -159,6 +161,7 @@ def clustered_walk(seed):
 
 @pytest.mark.parametrize("truth", ["constant", "conditional"])
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_arviz_picks_the_true_volatility_model(truth, seed):
     curves = random_walk(factor_covariance(), 30, seed)
     if truth == "conditional":
@@ -198,6 +201,7 @@ def test_classical_is_always_a(curves, gaps):
 
 
 @pytest.mark.parametrize("labels", ["years", "text", "reversed"])
+@pytest.mark.slow
 def test_a_table_of_changes_takes_views_and_the_smooth_prior(curves, panel, labels, tmp_path):
     table = curves.diff(12).dropna()
     table = {"years": table, "text": table.set_axis(panel.labels, axis=1), "reversed": table.iloc[:, ::-1]}[labels]

@@ -47,6 +47,7 @@ def test_a_par_bond_is_worth_par_today_and_in_a_scenario(risk, curves, years, op
 
 @pytest.mark.parametrize("method", METHODS, ids=str)
 @pytest.mark.parametrize("spread", [0, 0.9])
+@pytest.mark.slow
 def test_value_at_risk_revalues_each_scenario_afresh(risk, method, spread):
     base, book = risk.panel.latest, bp.CashFlows(ANNUITY, extrapolation=method, spread=spread)
     found, today = risk.value_at_risk(book, level=0.95, n=400), value(ANNUITY, base, spread, extrapolation=method)

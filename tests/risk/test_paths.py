@@ -153,6 +153,7 @@ def test_a_backtest_scores_paths_at_several_years(curves):
     assert scored["upper"] == pytest.approx(moves.quantile(0.995).item(), rel=0.07)
 
 
+@pytest.mark.slow
 def test_a_specification_asks_for_paths(tmp_path):
     spec = {
         "risk": {"sensitivity": False, "scenarios": 20_000, "mean": "reverting"},

@@ -89,6 +89,7 @@ def test_a_linear_position_matches_the_closed_form(risk, example_fit):
     np.testing.assert_allclose(found.iloc[:3], [mixture, *Z * np.quantile(sds, [0.05, 0.95])], rtol=0.006)
 
 
+@pytest.mark.slow
 def test_the_monte_carlo_error_is_the_spread_over_seeds(example_fit):
     tables = np.array(
         [bp.risk_model(example_fit, random_seed=seed).value_at_risk(FLOWS, n=20_000).table for seed in range(60)]
@@ -220,6 +221,7 @@ def test_on_the_gilts_window_and_transform_outweigh_parameters(gilt_curves, gilt
     assert "no log change" in table.at[("transform", "log"), "note"]
 
 
+@pytest.mark.slow
 def test_narrow_refits_of_a_wide_panel_move_figures_as_whole_ones_do():
     maturities = np.arange(1, 61) / 2
     curves = random_walk(smooth_covariance(maturities), 40, 0, maturities)

@@ -98,6 +98,7 @@ def test_what_names_no_curve_or_a_wrong_one_is_refused(risk, example_fit):
         risk.stresses(pd.Series(2.0, [1, 30]))
 
 
+@pytest.mark.slow
 def test_sensitivity_and_backtests(both):
     table = bp.sensitivity(both, maturity=("real", 10), portfolio=NOMINAL + REAL, n=10_000, draws=200, random_seed=1)
     assert table.attrs["label"] == "real 10Y" and table[["up", "up nominal 10Y", "value_at_risk"]].drop(

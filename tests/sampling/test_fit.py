@@ -97,6 +97,7 @@ def test_simulation_based_calibration(prior, attempts, monkeypatch):
         ("ragged", {"noise": "diagonal", "n_components": 2}),
     ],
 )
+@pytest.mark.slow
 def test_the_two_samplers_agree(request, data, options, monkeypatch):
     found = []
     for attempts in (NUTS, GIBBS):
@@ -108,8 +109,10 @@ def test_the_two_samplers_agree(request, data, options, monkeypatch):
     assert_same_posterior(*found)
 
 
-@pytest.mark.parametrize(("bad_runs", "method"), [(1, "3 sweeps"), (2, "12 sweeps"), (3, "48 sweeps")])
-def test_where_nuts_fails_gibbs_takes_over_and_thins_until_it_mixes(panel, monkeypatch, bad_runs, method):
+@pytest.mark.parametrize(
+    ("bad_runs", "method"), [(1, "target_accept 0.95"), (2, "3 sweeps"), (3, "12 sweeps"), (4, "48 sweeps")]
+)
+def test_where_nuts_fails_twice_gibbs_takes_over_and_thins_until_it_mixes(panel, monkeypatch, bad_runs, method):
     sample, runs = samplers.LatentSampler.sample, []
 
     def stuck_at_first(self, run):
@@ -171,6 +174,7 @@ def test_a_barely_seen_long_end_leaves_well_seen_positions_alone(gilt_curves, ma
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_every_model_passes_and_survives_saving(request, data, options, tmp_path):
     panel, method = request.getfixturevalue(data), bp.fit_bolt_on if "scores" in options else bp.fit
     if data == "ragged" and "scores" in options:

@@ -107,6 +107,7 @@ def weak_third():
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_a_weak_third_component_converges_under_any_option(weak_third, options):
     for seed in range(3):
         assert judged(bp.changes(weak_third), random_seed=seed, **options).ok

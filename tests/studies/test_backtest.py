@@ -76,6 +76,7 @@ def test_a_correct_model_is_calibrated():
     assert (row["rate_lower"], row["rate_upper"]) == pytest.approx(tuple(exact))
 
 
+@pytest.mark.slow
 def test_every_executor_gives_the_same_numbers(curves, result):
     with ThreadPoolExecutor(2) as threads:
         assert bp.backtest(curves, executor=threads, **OPTIONS).forecasts.equals(result.forecasts)
@@ -95,6 +96,7 @@ def test_a_dask_cluster_gives_the_same_numbers(curves, result, example_fit):
         )
 
 
+@pytest.mark.slow
 def test_an_interrupted_backtest_keeps_its_dates_and_carries_on(curves, result, tmp_path, monkeypatch):
     forecast, calls = backtesting.score_date, []
 
