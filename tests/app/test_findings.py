@@ -1,5 +1,7 @@
 import pickle
 
+import pytest
+
 import bayespca as bp
 from bayespca._utils.findings import Finding, Severity
 

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 import bayespca as bp
 from bayespca.app.cli import app
 
-pytestmark = pytest.mark.filterwarnings("default")
+pytestmark = [pytest.mark.filterwarnings("default"), pytest.mark.slow]
 
 FLOWS = [[2, -100], [9, -200], [30, -300]]
 SPEC = {
@@ -20,8 +20,6 @@ SPEC = {
 }
 VIEW = {"views": [{"kind": "volatility", "maturity": 10, "bp": 125, "rationale": "Swaptions <imply> it."}]}
 LARGER = {"portfolios": [SPEC["portfolios"][0] | {"scale": 1.5}]}
-
-pytestmark = pytest.mark.slow
 
 
 def run(**changes):

@@ -23,6 +23,7 @@ def test_gilt_windows_converge(gilt_curves, gilts, years):
         )
 
 
+@pytest.mark.slow
 def test_every_five_years_of_the_example_converge(curves):
     for start in range(1982, 2016):
         assert judged(bp.changes(curves, start=start, end=start + 4)).ok, start
