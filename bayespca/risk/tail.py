@@ -17,6 +17,7 @@ from bayespca.risk.portfolios import Portfolio
 
 _MAX_EXPLAINED = 500
 _GRADIENTS = 16
+_TRIAL_SCENARIOS = 5_000
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,34 @@ class Revaluation:
         ):
             return self.worst(changes, rough, len(rough))
         return picked[order], exact[order]
+
+
+@dataclass(frozen=True)
+class _Screened(Revaluation):
+    """Gives a rough loss of minus infinity to the scenarios whose linear loss is under `floor`."""
+
+    weights: Array
+    floor: float
+
+    @classmethod
+    def around(cls, valuer: Revaluation, share: float) -> "_Screened":
+        """It spares the worst `share` of a trial, allowing for the largest error of a linear fit there.
+
+        So a book that is far from linear has every scenario revalued.
+        """
+        (changes,) = valuer.forecast.each_batch(_TRIAL_SCENARIOS, lambda batch: batch.changes)
+        losses = valuer.loss(changes, rough=True)
+        weights = np.linalg.lstsq(changes, losses - losses.mean(), rcond=1e-6)[0]
+        floor = np.quantile(losses, max(1 - share, 0)) - (losses - changes @ weights).max()
+        return cls(valuer.forecast, valuer.book, valuer.base, weights, floor)
+
+    def loss(self, changes: Array, rough: bool = False) -> Array:
+        if not rough:
+            return super().loss(changes)
+        losses, kept = np.full(len(changes), -np.inf), changes @ self.weights > self.floor
+        if kept.any():
+            losses[kept] = super().loss(changes[kept], rough=True)
+        return losses
 
 
 def _largest(values: Array, count: int) -> Array:
@@ -162,3 +191,10 @@ class Tail:
         low, high = np.quantile(self._sizes, interval_probabilities(ci_prob))
         lower, upper = self.interval(ci_prob)[:, 0]
         return lower + (upper - lower) * (self._sizes - low) / max(high - low, 1e-300)
+
+
+def screened_value_at_risk(forecast: Forecast, portfolio: Portfolio, base: Base, level: float, count: int) -> float:
+    """The estimate alone, for tables of many. It passes over the scenarios that are clearly too mild to matter."""
+    with one_blas_thread():
+        valuer = _Screened.around(Revaluation.of(forecast, portfolio, base), 6 * (1 - check_level(level)))
+        return float(Tail(valuer, level, count).estimate[0])

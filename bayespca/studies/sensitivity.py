@@ -27,7 +27,7 @@ from bayespca.posterior.estimate import Estimate
 from bayespca.risk.building import RiskOptions, risk_model_of
 from bayespca.risk.portfolios import Portfolio, Schedule, as_portfolio
 from bayespca.risk.stresses import maturity_stresses
-from bayespca.risk.tail import Tail
+from bayespca.risk.tail import screened_value_at_risk
 from bayespca.studies.narrowing import MAX_FOLLOWED_CURVES, narrow_columns, narrowed, with_fewer_chains
 
 type Row = dict[str, Any]
@@ -68,7 +68,7 @@ class Question:
         notes = ["The fit failed its diagnostics."] if fit.failures else []
         for number, (name, portfolio) in enumerate(self.portfolios.items()):
             try:
-                loss = Tail.of(risk.forecast, portfolio, base, self.level, self.scenarios).estimate[0]
+                loss = screened_value_at_risk(risk.forecast, portfolio, base, self.level, self.scenarios)
             except ValueError as error:
                 if len(columns) == len(self.base.columns):
                     raise

@@ -6,6 +6,7 @@ from truth import fit, random_walk, smooth_covariance
 
 import bayespca as bp
 from bayespca.panel.positions import hedged
+from bayespca.risk.tail import screened_value_at_risk
 
 Z = stats.norm.ppf(0.995)
 FLOWS = pd.Series(np.linspace(-900, 300, 40), np.linspace(0.25, 10, 40))
@@ -236,3 +237,16 @@ def test_narrow_refits_of_a_wide_panel_move_figures_as_whole_ones_do():
     np.testing.assert_allclose(
         table.loc[("window", "last 20 years"), ["up", "up 30Y", "value_at_risk"]].tolist(), expected, rtol=0.04
     )
+
+
+@pytest.mark.parametrize("level", [0.7, 0.995])
+@pytest.mark.parametrize("shape", ["annuity", "hedged", "loses either way"])
+def test_screening_scenarios_changes_no_value_at_risk(curves, shape, level):
+    risk = bp.risk_model(curves, random_seed=1)
+    book = bp.CashFlows(dict.fromkeys(range(1, 61), -1), extrapolation=bp.SmithWilson(3.3, 10))
+    if shape == "hedged":
+        book += risk.hedge(book, instruments=[10])
+    if shape == "loses either way":
+        book += risk.hedge(book, instruments=[1, 2, 3, 5, 7, 10])
+    screened = screened_value_at_risk(risk.forecast, book, risk.panel.base(), level, 20_000)
+    assert screened == pytest.approx(risk.value_at_risk(book, level=level, n=20_000).value_at_risk, rel=1e-9)
