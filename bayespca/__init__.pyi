@@ -31,8 +31,8 @@ from .risk.building import risk_model as risk_model
 from .risk.instruments import Bond as Bond
 from .risk.instruments import Swap as Swap
 from .risk.instruments import read_bonds as read_bonds
-from .risk.portfolios import CashFlows as CashFlows
-from .risk.portfolios import KeyRates as KeyRates
+from .risk.legs import CashFlows as CashFlows
+from .risk.legs import KeyRates as KeyRates
 from .studies.backtest import backtest as backtest
 from .studies.held_out import held_out as held_out
 from .studies.sensitivity import sensitivity as sensitivity

@@ -1,1 +1,1 @@
-"""The whole job: specifications, runs and the command line."""
+"""The whole job, from Python or the command line: running, inspecting and explaining."""

@@ -19,7 +19,7 @@ from bayespca._utils.spelling import command_line_spelling
 
 if TYPE_CHECKING:
     from bayespca._utils.display import Displayed
-    from bayespca.app.spec import Spec
+    from bayespca.runs.spec import Spec
 
 BAD_INPUT, FAILED_DIAGNOSTICS, INTERRUPTED = 1, 3, 130
 
@@ -131,7 +131,7 @@ def _input_options(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _spec(options: dict[str, Any], *data: str, **tables: dict[str, Any]) -> "Spec":
-    from bayespca.app.spec import read_spec
+    from bayespca.runs.spec import read_spec
 
     if given := [path for path in options["files"] or () if path.suffix.lower() == ".toml"]:
         raise ValueError(f"{given[0]} is a specification, not a file of curves. Give it as --model {given[0]}.")
@@ -184,7 +184,7 @@ def run(
     """Fit, compare with classical PCA, and write the report. Exits with 3 if the fit fails its diagnostics."""
     options = dict(locals())
     with _plain_messages():
-        from bayespca.report.folders import check_free
+        from bayespca.writing.folders import check_free
 
         spec = _spec(options, "start", "end", scenarios={"format": scenarios})
         check_free(out, "run", overwrite)
@@ -263,7 +263,7 @@ def backtest(
         from multiprocessing import get_context
 
         from bayespca.app.run import run_backtest
-        from bayespca.report.folders import check_free
+        from bayespca.writing.folders import check_free
 
         spec = _spec(options, backtest={"start": start, "end": end, "every": every})
         check_free(out, "backtest", overwrite)
@@ -292,7 +292,7 @@ def explain(
 ) -> None:
     """Walk from one run's capital to another's: new data, model and views, base curve and portfolio."""
     with _plain_messages():
-        from bayespca.report.folders import check_free
+        from bayespca.writing.folders import check_free
 
         check_free(out, "comparison", overwrite)
         from bayespca.app.explain import analysis_of_change

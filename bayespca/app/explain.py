@@ -10,8 +10,6 @@ import pandas as pd
 from bayespca._utils.findings import Finding, Severity, announce
 from bayespca._utils.progress import shows_progress
 from bayespca._utils.provenance import library_versions
-from bayespca.app.results import Figures
-from bayespca.app.spec import Spec, read_spec
 from bayespca.fitting.loading import load
 from bayespca.fitting.result import Fit
 from bayespca.fitting.steps import estimate
@@ -19,6 +17,8 @@ from bayespca.forecast.forecast import Forecast
 from bayespca.panel.panel import Panel
 from bayespca.posterior.estimate import Estimate
 from bayespca.risk.building import risk_model_of
+from bayespca.runs.figures import Figures
+from bayespca.runs.spec import Spec, read_spec
 from bayespca.studies.change import AnalysisOfChange, Stage, walk
 
 type RunLike = Figures | SavedRun | str | os.PathLike[str]

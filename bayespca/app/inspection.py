@@ -11,7 +11,6 @@ from bayespca._utils.checks import format_list
 from bayespca._utils.display import Displayed, Section
 from bayespca._utils.progress import shows_progress
 from bayespca._utils.spelling import option
-from bayespca.app.spec import SpecLike, read_spec
 from bayespca.panel.changes import changes
 from bayespca.panel.horizon import month_ends
 from bayespca.panel.selection import complete_from
@@ -20,7 +19,9 @@ from bayespca.reading.histories import Source
 from bayespca.reading.labels import format_maturity
 from bayespca.reading.read import read_curves
 from bayespca.reading.refusals import NoHistory
-from bayespca.risk.portfolios import CashFlows, Portfolio
+from bayespca.risk.legs import CashFlows
+from bayespca.risk.portfolios import Portfolio
+from bayespca.runs.spec import SpecLike, read_spec
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -15,12 +15,7 @@ from bayespca._utils.display import Section
 from bayespca._utils.findings import Finding
 from bayespca._utils.progress import shows_progress
 from bayespca._utils.provenance import fingerprint, library_versions
-from bayespca.app import report, summary
-from bayespca.app.capital import Capital
 from bayespca.app.explain import RunLike, SavedRun, analysis_of_change
-from bayespca.app.results import Figures
-from bayespca.app.spec import Spec, SpecLike, read_spec
-from bayespca.app.spec_tables import DataTable
 from bayespca.fitting.fits import announced
 from bayespca.fitting.steps import estimate
 from bayespca.model.models import BoltOn
@@ -29,15 +24,22 @@ from bayespca.panel.columns import about_curve
 from bayespca.panel.histories import Curves, by_name, tidied
 from bayespca.reading.frames import within
 from bayespca.reading.read import example_curves
-from bayespca.report.pages import Chapters
+from bayespca.report import summary
+from bayespca.report.chapters import chapters_of, findings_in, write_results
 from bayespca.risk.building import risk_model, risk_model_of
 from bayespca.risk.hedges import named_instruments
+from bayespca.risk.legs import KeyRates
 from bayespca.risk.moves import losses_under
-from bayespca.risk.portfolios import KeyRates, Sum
+from bayespca.risk.portfolios import Sum
+from bayespca.runs.capital import Capital
+from bayespca.runs.figures import Figures
+from bayespca.runs.spec import Spec, SpecLike, read_spec
+from bayespca.runs.spec_tables import DataTable
 from bayespca.studies.backtest import backtest
 from bayespca.studies.backtest_result import Backtest
 from bayespca.studies.sensitivity import Question, followed, sensitivity_table
 from bayespca.studies.volatility_models import VolatilityModels
+from bayespca.writing.pages import Chapters
 
 
 class Results(Figures):
@@ -65,15 +67,15 @@ class Results(Figures):
         >>> bp.run({"risk": {"sensitivity": False}}).write("results", overwrite=True).name
         'report.html'
         """
-        return report.write_results(self, lambda: self._chapters, Path(folder).expanduser(), overwrite)
+        return write_results(self, lambda: self._chapters, Path(folder).expanduser(), overwrite)
 
     @cached_property
     def _chapters(self) -> Chapters:
-        return report.chapters_of(self)
+        return chapters_of(self)
 
     @property
     def findings(self) -> list[Finding]:
-        return report.findings_in(self._chapters, self)
+        return findings_in(self._chapters, self)
 
     def sections(self) -> list[Section]:
         """The report's first screen."""

@@ -19,7 +19,7 @@ from bayespca._utils.progress import shows_progress
 from bayespca.classical.axes import component_names, principal_rotation
 from bayespca.classical.pca import ClassicalPCA
 from bayespca.fitting import storage, workflow
-from bayespca.fitting.sections import fit_sections
+from bayespca.fitting.sections import basis_section, correlation_section, fit_sections
 from bayespca.forecast import view_effects
 from bayespca.forecast.tail_check import tail_check
 from bayespca.model.models import Classical, Model
@@ -658,8 +658,8 @@ class Fit(Displayed):
         """Of a joint fit: how its curves move together."""
         if not self.panel.columns.is_joint:
             return []
-        correlations = across_curves.correlation_section(self.component_correlations())
-        return [correlations, across_curves.basis_section(self.estimate)]
+        correlations = correlation_section(self.component_correlations())
+        return [correlations, basis_section(self.estimate)]
 
 
 def _require_whole(fit: Fit, caller: str) -> None:

@@ -8,7 +8,6 @@ import pandas as pd
 
 from bayespca._utils.arrays import Array, blocks, evenly_spaced
 from bayespca._utils.checks import CI_PROB, format_list
-from bayespca._utils.display import Section
 from bayespca._utils.intervals import summary_with_reference
 from bayespca._utils.parallel import map_on_threads
 from bayespca.curves.interpolation import Interpolation
@@ -16,10 +15,8 @@ from bayespca.panel.columns import Curve, nearest
 from bayespca.panel.positions import observed_standard_deviations
 from bayespca.posterior.compare import COLUMNS
 from bayespca.posterior.latent import Posterior
-from bayespca.reading.labels import format_maturity
 
 SHAPES = ["level", "slope", "curvature"]
-_SHOWN = ["classical", "median", "lower", "upper"]
 # Many curves' correlations are of fewer draws, to bound the time.
 _MAX_CELLS = 10_000_000
 
@@ -100,22 +97,3 @@ def basis_table(fit: Posterior) -> pd.DataFrame | None:
         return None
     summary = fit.remember("basis", lambda: _basis_summary(fit, np.vstack(weights), CI_PROB))
     return pd.DataFrame(summary, pd.MultiIndex.from_tuples(labels, names=["basis", "maturity"]), COLUMNS)
-
-
-def basis_section(fit: Posterior) -> Section:
-    if (table := basis_table(fit)) is None:
-        return Section("")
-    table = table[_SHOWN].rename(index=format_maturity, level="maturity")
-    return Section("Volatility of the basis between curves (bp)", table=table)
-
-
-def correlation_section(correlations: pd.DataFrame) -> Section:
-    """Like with like: each curve's level with the other's level, and so on."""
-    rows = {}
-    for first, second in combinations(correlations.columns, 2):
-        if first[1] == second[1]:
-            figures = correlations[second].xs(first, level=["curve", "component"])
-            rows[f"{first[0]} with {second[0]}", first[1]] = figures[_SHOWN]
-    table = pd.DataFrame(rows).T.rename_axis(index=["curves", "component"], columns=None).round(2)
-    lines = ["Of each curve's own components. Medians with 90% intervals."]
-    return Section("Correlations between curves", lines, table.loc[table.index.unique("curves")])

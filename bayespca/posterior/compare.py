@@ -6,12 +6,10 @@ import xarray as xr
 
 from bayespca._utils.arrays import Array, sum_of_squares
 from bayespca._utils.checks import CI_PROB
-from bayespca._utils.display import Section
 from bayespca._utils.findings import Finding, as_findings
 from bayespca._utils.intervals import STATISTICS, summarise, summary_with_reference
 from bayespca._utils.parallel import map_on_threads
 from bayespca.classical.axes import component_names
-from bayespca.classical.pca import PAIRWISE
 from bayespca.classical.ppca import maximum_likelihood
 from bayespca.covariance.factored import Covariances
 from bayespca.panel import positions as ps
@@ -20,8 +18,6 @@ from bayespca.posterior.estimate import Estimate
 
 COLUMNS = ["classical", *STATISTICS]
 
-_SHOWN = ["classical", "median", "lower", "upper"]
-_WITH_RESIDUAL = "These carry the observed residual, as risk figures do."
 _MISSTATED_RATIO = 1.25
 # Each entry's draws are sorted, and the number of entries grows with the square of the columns.
 _WIDE, _DRAWS_IF_WIDE = 150, 1_000
@@ -222,41 +218,3 @@ def _rows_behind(panel: Panel) -> dict[str, Array]:
     count, first, last = (figures[:, part][np.ix_(which, which)] for part in range(3))
     ends = {"first_row": dates[first], "last_row": dates[last]}
     return {"rows": count} | {name: xr.DataArray(values).where(count > 0).values for name, values in ends.items()}
-
-
-def eigenvalue_section(fit: Estimate, residual: str) -> Section:
-    names = pd.Index(component_names(fit.settings.k), name="component")
-    summaries = {
-        name: pd.DataFrame(values, names, COLUMNS) for name, values in component_summaries(fit, residual).items()
-    }
-    table = summaries["eigenvalues"][_SHOWN]
-    table["% explained"] = 100 * summaries["explained_variance_ratio"]["median"]
-    table["angle to classical"] = summaries["angle"]["median"]
-    lines = ["Medians with 90% intervals. The angle to the classical component is in degrees."]
-    lines.append(explain_centre(fit, residual))
-    if fit.panel.complete_rows is None:
-        lines.append(PAIRWISE)
-    return Section("Eigenvalues beside the classical ones", lines, table)
-
-
-def volatility_section(fit: Estimate, residual: str) -> Section:
-    panel = fit.panel
-    weights = ps.positions(panel, [[column] for column in panel.columns.key_columns()])
-    table = panel.unit[1] * position_table(fit, residual, weights)[_SHOWN]
-    return Section(
-        panel.in_units("Volatilities"),
-        [_WITH_RESIDUAL] if residual == "observed" else [],
-        table.rename_axis("maturity"),
-    )
-
-
-def spread_section(fit: Estimate) -> Section:
-    panel, factor = fit.panel, fit.panel.unit[1]
-    checked, headline = checked_table(fit, "model"), ps.headline_positions(panel)
-    table = factor * checked.loc[headline.index, ["observed", *_SHOWN[1:]]].rename(columns={"median": "model"})
-    if fit.has_noise:
-        adjusted = factor * position_table(fit, "observed", headline)
-        table[["observed residual", "its lower", "its upper"]] = adjusted[_SHOWN[1:]]
-    title = panel.in_units("Standard deviations of spreads and butterflies")
-    rescaled = ["The observed changes are rescaled to today's volatility."] if fit.rows.level_scale else []
-    return Section(title, [*rescaled, *misstatements(fit, "model", checked)], table)

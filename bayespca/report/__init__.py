@@ -1,1 +1,1 @@
-"""The validation report: a page, a workbook and CSV tables."""
+"""The validation report of a run: its first screen, chapters, findings and tables."""

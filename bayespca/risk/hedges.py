@@ -21,7 +21,8 @@ from bayespca.panel.base import Base
 from bayespca.panel.columns import Curve, Maturities
 from bayespca.posterior.estimate import ClassicalEstimate, Estimate
 from bayespca.risk.instruments import Instrument
-from bayespca.risk.portfolios import CashFlows, KeyRates, Portfolio, Sum
+from bayespca.risk.legs import CashFlows, KeyRates
+from bayespca.risk.portfolios import Portfolio, Sum
 
 _COLUMNS = ["classical", *STATISTICS]
 

@@ -14,7 +14,8 @@ from bayespca.reading.listings import read_listing
 from bayespca.reading.refusals import naming
 from bayespca.reading.small_tables import Reading
 from bayespca.reading.terms import as_date
-from bayespca.risk.portfolios import CashFlows, Leg, Portfolio, cash_flow_options
+from bayespca.risk.legs import CashFlows, cash_flow_options
+from bayespca.risk.portfolios import Leg, Portfolio
 
 type Maturity = float | dt.date | str
 

@@ -32,8 +32,9 @@ from bayespca.posterior.estimate import ClassicalEstimate, Estimate
 from bayespca.posterior.latent import Posterior
 from bayespca.risk import questions
 from bayespca.risk.hedges import Hedge, Instruments, hedge
+from bayespca.risk.legs import Schedule, as_portfolio
 from bayespca.risk.moves import Moves, losses_under
-from bayespca.risk.portfolios import Portfolio, Schedule, as_portfolio
+from bayespca.risk.portfolios import Portfolio
 from bayespca.risk.projection import Projection, check_projectable, project
 from bayespca.risk.ranking import ranked, worst_periods
 from bayespca.risk.reach import beyond_the_model

@@ -24,7 +24,8 @@ from bayespca.reading.frames import numeric
 from bayespca.reading.moves import read_moves, split_label
 from bayespca.reading.small_tables import Reading
 from bayespca.risk.discounting import merged
-from bayespca.risk.portfolios import CashFlows, Portfolio
+from bayespca.risk.legs import CashFlows
+from bayespca.risk.portfolios import Portfolio
 from bayespca.risk.standard_formula import standard_losses
 
 MAX_MOVES = 100_000

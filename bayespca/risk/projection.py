@@ -12,7 +12,8 @@ from bayespca._utils.parallel import map_on_threads
 from bayespca.curves.discount import Conventions
 from bayespca.panel.base import Base
 from bayespca.risk.discounting import discounted
-from bayespca.risk.portfolios import CashFlows, Portfolio
+from bayespca.risk.legs import CashFlows
+from bayespca.risk.portfolios import Portfolio
 
 LEVELS = (0.005, 0.05, 0.25, 0.5, 0.75, 0.95, 0.995)
 

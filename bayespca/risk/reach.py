@@ -8,7 +8,8 @@ from bayespca._utils.findings import Finding, Severity
 from bayespca.curves.extrapolation import ForwardConvergence, SmithWilson
 from bayespca.panel.base import Base
 from bayespca.panel.columns import Curve
-from bayespca.risk.portfolios import CashFlows, KeyRates, Leg, Portfolio, Sum
+from bayespca.risk.legs import CashFlows, KeyRates
+from bayespca.risk.portfolios import Leg, Portfolio, Sum
 
 # A larger share than this heads the report.
 _MUCH = 0.1

@@ -15,7 +15,8 @@ from bayespca.curves.standard import Shocked, shocked_yields
 from bayespca.panel.base import Base, BaseCurve
 from bayespca.panel.columns import Curve
 from bayespca.risk.discounting import merged
-from bayespca.risk.portfolios import CashFlows, Leg, Portfolio
+from bayespca.risk.legs import CashFlows
+from bayespca.risk.portfolios import Leg, Portfolio
 
 
 def standard_losses(portfolio: Portfolio, base: Base, rules: Rules) -> Array:

@@ -31,7 +31,8 @@ from bayespca.panel.selection import format_span
 from bayespca.panel.stale import without_stale_values
 from bayespca.posterior.estimate import RESIDUALS
 from bayespca.reading.frames import When, within
-from bayespca.risk.portfolios import Portfolio, Schedule
+from bayespca.risk.legs import Schedule
+from bayespca.risk.portfolios import Portfolio
 from bayespca.studies.backtest_date import Known, Later, Plan, score_date
 from bayespca.studies.backtest_positions import Positions, scored_positions
 from bayespca.studies.backtest_result import Backtest

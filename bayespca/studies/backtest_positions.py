@@ -15,7 +15,8 @@ from bayespca.panel.columns import Columns, Curve, about_curve, find_maturities,
 from bayespca.panel.histories import for_each
 from bayespca.panel.positions import LEGS, position_name
 from bayespca.reading.labels import format_maturity
-from bayespca.risk.portfolios import KeyRates, Portfolio, as_portfolio
+from bayespca.risk.legs import KeyRates, as_portfolio
+from bayespca.risk.portfolios import Portfolio
 
 type Positions = Sequence[float | Sequence[float]]
 type Frames = dict[str | None, pd.DataFrame]

@@ -16,8 +16,8 @@ from bayespca._utils.intervals import interval_probabilities, standard_error_of_
 from bayespca._utils.progress import shows_progress
 from bayespca._utils.provenance import format_versions, library_versions
 from bayespca.panel.horizon import horizon_years
-from bayespca.report.folders import REPORT, staged
-from bayespca.report.spreadsheets import write_csv
+from bayespca.writing.folders import REPORT, staged
+from bayespca.writing.spreadsheets import write_csv
 
 _PINBALL = ["pinball", "tail_pinball"]
 
@@ -214,7 +214,7 @@ class Backtest(Displayed):
 
     def _page(self) -> str:
         from bayespca import plots
-        from bayespca.report.pages import Chapters, Picture, render
+        from bayespca.writing.pages import Chapters, Picture, render
 
         chapters: Chapters = {"Results": [*self.result_sections()]}
         if len(self.forecasts):

@@ -16,11 +16,11 @@ from bayespca._utils.findings import serious
 from bayespca._utils.progress import shows_progress
 from bayespca.forecast.forecast import Forecast
 from bayespca.panel.base import Base
-from bayespca.report.folders import REPORT, staged
-from bayespca.report.pages import Chapters, Picture, render
-from bayespca.report.spreadsheets import write_csv
 from bayespca.risk.portfolios import Portfolio
 from bayespca.risk.tail import Tail
+from bayespca.writing.folders import REPORT, staged
+from bayespca.writing.pages import Chapters, Picture, render
+from bayespca.writing.spreadsheets import write_csv
 
 _SECTIONS = 10
 

@@ -17,7 +17,8 @@ from bayespca.panel.columns import Columns
 from bayespca.panel.histories import Curves, by_name
 from bayespca.posterior.estimate import Estimate
 from bayespca.risk.building import Mean
-from bayespca.risk.portfolios import KeyRates, Portfolio
+from bayespca.risk.legs import KeyRates
+from bayespca.risk.portfolios import Portfolio
 
 MAX_FOLLOWED_CURVES = 3
 _ENOUGH_DRAWS = 2_000

@@ -25,7 +25,8 @@ from bayespca.panel.panel import Panel
 from bayespca.panel.transforms import Transform
 from bayespca.posterior.estimate import Estimate
 from bayespca.risk.building import RiskOptions, risk_model_of
-from bayespca.risk.portfolios import Portfolio, Schedule, as_portfolio
+from bayespca.risk.legs import Schedule, as_portfolio
+from bayespca.risk.portfolios import Portfolio
 from bayespca.risk.stresses import maturity_stresses
 from bayespca.risk.tail import screened_value_at_risk
 from bayespca.studies.narrowing import MAX_FOLLOWED_CURVES, narrow_columns, narrowed, with_fewer_chains

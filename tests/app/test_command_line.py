@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import bayespca as bp
 from bayespca.app.cli import app
-from bayespca.app.spec import read_spec, shipped
+from bayespca.runs.spec import read_spec, shipped
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 HOSTILE = '=HYPERLINK("x")<script>$\\alert{$</script>[/bold]'

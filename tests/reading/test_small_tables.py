@@ -7,9 +7,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import bayespca as bp
-from bayespca.app.spec import read_spec
 from bayespca.reading.moves import read_moves
 from bayespca.reading.schedules import read_schedule
+from bayespca.runs.spec import read_spec
 
 
 def lines(text):

@@ -7,13 +7,13 @@ from bayespca._utils.arrays import evenly_spaced
 from bayespca._utils.checks import format_list
 from bayespca._utils.display import Section, format_money, format_moves
 from bayespca._utils.findings import Finding, Severity
-from bayespca.app.capital import rules_that_apply
-from bayespca.app.findings import choices_that_matter, exceeded_stresses
-from bayespca.app.results import Figures
 from bayespca.curves.rules import RULES
 from bayespca.model.models import Latent
 from bayespca.model.volatility import Conditional
+from bayespca.report.findings import choices_that_matter, exceeded_stresses
 from bayespca.risk.stresses import implausible
+from bayespca.runs.capital import rules_that_apply
+from bayespca.runs.figures import Figures
 from bayespca.studies.backtest_result import Backtest
 
 

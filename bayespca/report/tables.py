@@ -7,11 +7,11 @@ import xarray as xr
 from bayespca._utils.display import Section
 from bayespca._utils.intervals import STATISTICS, summarise
 from bayespca._utils.provenance import format_versions
-from bayespca.app.capital import Capital
-from bayespca.app.results import Figures
 from bayespca.fitting.sections import shown_residual
 from bayespca.posterior import across_curves, compare
 from bayespca.reading.labels import format_maturity
+from bayespca.runs.capital import Capital
+from bayespca.runs.figures import Figures
 
 
 def provenance(results: Figures) -> list[Section]:

@@ -9,8 +9,6 @@ import pandas as pd
 
 from bayespca._utils.arrays import Array
 from bayespca._utils.findings import Finding
-from bayespca.app.spec import Spec
-from bayespca.app.spec_tables import BookTable
 from bayespca.curves.rules import RULES
 from bayespca.panel.base import Base
 from bayespca.risk.hedges import Hedge
@@ -22,6 +20,8 @@ from bayespca.risk.reach import share_beyond
 from bayespca.risk.reverse import ReverseStress
 from bayespca.risk.tail import Revaluation
 from bayespca.risk.value_at_risk import ValueAtRisk
+from bayespca.runs.spec import Spec
+from bayespca.runs.spec_tables import BookTable
 
 _NEW_RULES_FROM = pd.Timestamp("2027-01-30")
 _WORST_PERIODS, _NEGLIGIBLE_SHARE = 5, 0.01

@@ -9,8 +9,6 @@ import pandas as pd
 import xarray as xr
 
 from bayespca._utils.display import Displayed
-from bayespca.app.capital import Capital, rules_in_force
-from bayespca.app.spec import Spec
 from bayespca.classical.axes import component_names
 from bayespca.fitting.result import Fit
 from bayespca.panel.base import Base
@@ -21,6 +19,8 @@ from bayespca.risk.model import RiskModel
 from bayespca.risk.projection import Projection
 from bayespca.risk.stresses import curve_component_stresses
 from bayespca.risk.value_at_risk import ValueAtRisk
+from bayespca.runs.capital import Capital, rules_in_force
+from bayespca.runs.spec import Spec
 from bayespca.studies.backtest_result import Backtest
 from bayespca.studies.change import AnalysisOfChange
 from bayespca.studies.volatility_models import VolatilityModels

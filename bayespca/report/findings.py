@@ -9,10 +9,10 @@ import pandas as pd
 from bayespca._utils.checks import format_list
 from bayespca._utils.display import Section, format_money
 from bayespca._utils.findings import Finding, Severity, severity_of
-from bayespca.app.results import Figures
 from bayespca.panel.selection import MOSTLY_LEFT_OUT
-from bayespca.report.pages import Chapters, Item
+from bayespca.runs.figures import Figures
 from bayespca.studies.sensitivity import larger_choices
+from bayespca.writing.pages import Chapters, Item
 
 # An older breach is noted in its chapter, and does not head the report.
 _RECENT_YEARS = 20

@@ -11,19 +11,26 @@ from bayespca import plots
 from bayespca._utils.display import Section
 from bayespca._utils.findings import Finding
 from bayespca._utils.parallel import one_blas_thread
-from bayespca.app import portfolio_sections, sections, summary
-from bayespca.app.findings import as_reported, said_once
-from bayespca.app.results import Figures
-from bayespca.app.tables import path_table, provenance, result_tables
 from bayespca.fitting.result import Fit
-from bayespca.fitting.sections import components_section, description_section, shown_residual, views_section
+from bayespca.fitting.sections import (
+    components_section,
+    description_section,
+    eigenvalue_section,
+    shown_residual,
+    spread_section,
+    views_section,
+    volatility_section,
+)
 from bayespca.forecast.tail_check import tail_section
 from bayespca.plots.choices import view_intervals
 from bayespca.plots.risk import stress_curves
-from bayespca.posterior import compare
-from bayespca.report.folders import REPORT, staged
-from bayespca.report.pages import APPENDIX, Chapters, Item, Picture, render, sections_in
-from bayespca.report.spreadsheets import write_csv, write_workbook
+from bayespca.report import portfolio_sections, sections, summary
+from bayespca.report.findings import as_reported, said_once
+from bayespca.report.tables import path_table, provenance, result_tables
+from bayespca.runs.figures import Figures
+from bayespca.writing.folders import REPORT, staged
+from bayespca.writing.pages import APPENDIX, Chapters, Item, Picture, render, sections_in
+from bayespca.writing.spreadsheets import write_csv, write_workbook
 
 _MAX_SPEC_LINES = 150
 
@@ -99,10 +106,10 @@ def _appendices(results: Figures) -> Chapters:
     fit, shown = results.fit, shown_residual(results.fit.estimate, results.risk.residual)
     chapters: Chapters = {
         "beside classical PCA": [
-            compare.eigenvalue_section(fit.estimate, shown),
+            eigenvalue_section(fit.estimate, shown),
             Picture(partial(plots.eigenvalues, fit, residual=shown), "The posterior of each eigenvalue."),
             components_section(fit.estimate),
-            compare.volatility_section(fit.estimate, shown),
+            volatility_section(fit.estimate, shown),
             Picture(partial(plots.covariance, fit, residual=shown), "Covariances of the changes."),
             Picture(partial(plots.scores, fit), "Scores through time."),
         ],
@@ -117,7 +124,7 @@ def _appendices(results: Figures) -> Chapters:
         chapters["backtest"] = [*record.result_sections()[1:], picture, record.description_section()]
     chapters["checks"] = [
         *_of_each_fit(results, lambda each: each.diagnose().sections()[0]),
-        compare.spread_section(fit.estimate),
+        spread_section(fit.estimate),
     ]
     if any(curve.adjacent(2) for curve in fit.panel.curves):
         caption = "Adjacent spreads and butterflies, observed and modelled, with 90% bands."

@@ -14,7 +14,22 @@ from pydantic import Field, ValidationError, model_validator
 
 from bayespca import priors, views
 from bayespca._utils.checks import format_list
-from bayespca.app.spec_tables import (
+from bayespca.model import volatility
+from bayespca.model.models import TRACKS, Bayesian, Tiered
+from bayespca.model.views import View
+from bayespca.panel.base import Base, BaseLike
+from bayespca.panel.changes import ChangeOptions
+from bayespca.panel.columns import named
+from bayespca.panel.histories import Curves
+from bayespca.panel.panel import Panel
+from bayespca.reading.base_curves import read_base
+from bayespca.reading.moves import read_moves
+from bayespca.reading.schedules import read_schedule
+from bayespca.reading.sources import read_bytes
+from bayespca.risk.building import RiskOptions
+from bayespca.risk.instruments import read_bonds
+from bayespca.risk.portfolios import Portfolio
+from bayespca.runs.spec_tables import (
     BacktestTable,
     BookTable,
     ConditionalTable,
@@ -33,21 +48,6 @@ from bayespca.app.spec_tables import (
     Table,
     VolatilityTable,
 )
-from bayespca.model import volatility
-from bayespca.model.models import TRACKS, Bayesian, Tiered
-from bayespca.model.views import View
-from bayespca.panel.base import Base, BaseLike
-from bayespca.panel.changes import ChangeOptions
-from bayespca.panel.columns import named
-from bayespca.panel.histories import Curves
-from bayespca.panel.panel import Panel
-from bayespca.reading.base_curves import read_base
-from bayespca.reading.moves import read_moves
-from bayespca.reading.schedules import read_schedule
-from bayespca.reading.sources import read_bytes
-from bayespca.risk.building import RiskOptions
-from bayespca.risk.instruments import read_bonds
-from bayespca.risk.portfolios import Portfolio
 
 FORMAT = 1
 

@@ -5,15 +5,15 @@ import pandas as pd
 
 from bayespca._utils.display import Section, format_money, rounded
 from bayespca._utils.findings import Finding
-from bayespca.app.capital import Capital
-from bayespca.app.findings import exceeded_capital
-from bayespca.app.results import Figures
 from bayespca.curves.interpolation import Interpolation
 from bayespca.curves.rules import RULES
 from bayespca.forecast.tail_check import tail_section
 from bayespca.panel.horizon import horizon_years
-from bayespca.risk.portfolios import KeyRates
+from bayespca.report.findings import exceeded_capital
+from bayespca.risk.legs import KeyRates
 from bayespca.risk.reverse import format_years
+from bayespca.runs.capital import Capital
+from bayespca.runs.figures import Figures
 
 
 def _three_figures(amount: float) -> float:

@@ -7,13 +7,13 @@ import pandas as pd
 
 from bayespca._utils.display import Section, format_cell, format_money, format_moves
 from bayespca._utils.findings import Finding, Severity, serious
-from bayespca.app.results import Figures
 from bayespca.classical.axes import component_names
 from bayespca.curves.rules import RULES
 from bayespca.fitting.result import Fit
 from bayespca.fitting.sections import shown_residual
 from bayespca.posterior.compare import component_summaries
 from bayespca.reading.labels import format_maturity
+from bayespca.runs.figures import Figures
 
 
 def verdict(results: Figures) -> str:

@@ -16,7 +16,8 @@ from bayespca.reading.read import read_curves
 from bayespca.reading.terms import as_date
 from bayespca.reading.units import TO_PERCENT
 from bayespca.risk import instruments
-from bayespca.risk.portfolios import CashFlows, KeyRates, Portfolio
+from bayespca.risk.legs import CashFlows, KeyRates
+from bayespca.risk.portfolios import Portfolio
 
 
 class Table(BaseModel):
