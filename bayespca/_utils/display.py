@@ -6,7 +6,8 @@ import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
-from html import escape
+from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,21 +51,19 @@ class Section:
         return header, rows, is_number
 
     def html(self, heading: str = "h4") -> str:
-        parts = [f"<{heading}>{escape(self.title)}</{heading}>"] if self.title else []
-        for line in self.lines:
-            label = f"<strong>{_label(line)}</strong>" if _label(line) else ""
-            parts.append(f'<p class="{severity_of(line).name.lower()}">{label}{escape(line)}</p>')
-        if self.table is not None:
-            header, rows, is_number = self.cells()
+        return template(Path(__file__).with_name("section.html")).render(section=self, heading=heading)
 
-            def row(cells: list[str], tag: str) -> str:
-                sides = ("right" if number else "left" for number in is_number)
-                items = zip(cells, sides, strict=True)
-                return "".join(f'<{tag} style="text-align:{side}">{escape(cell)}</{tag}>' for cell, side in items)
+    def paragraphs(self) -> list[tuple[str, str, str]]:
+        """Each line's severity, the label that goes before it, and its text."""
+        return [(severity_of(line).name.lower(), _label(line), line) for line in self.lines]
 
-            body = "".join(f"<tr>{row(cells, 'td')}</tr>" for cells in rows)
-            parts.append(f"<table><thead><tr>{row(header, 'th')}</tr></thead><tbody>{body}</tbody></table>")
-        return "\n".join(parts)
+
+@cache
+def template(path: Path) -> Any:
+    """A Jinja template that escapes all the text that it is given."""
+    import jinja2
+
+    return jinja2.Template(path.read_text(encoding="utf-8"), autoescape=True, trim_blocks=True)
 
 
 def _label(line: str) -> str:

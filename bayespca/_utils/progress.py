@@ -1,6 +1,7 @@
 """One line on stderr that says what is taking the time. It appears after a second, and goes when the work is done.
 
-Only a terminal or a notebook gets it, so logs stay clean. Tasks may nest, and the line names the innermost.
+Only a terminal or a notebook gets it, so logs stay clean. Tasks may nest, and the line names the innermost. Rich's
+progress bars cannot wait before they appear, and need widgets in a notebook.
 """
 
 import sys

@@ -10,6 +10,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -45,18 +46,6 @@ Specification = Annotated[
 ]
 Out = Annotated[Path, typer.Option(help="The folder to write to.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result in that folder.")]
-Units = Annotated[str | None, _reading("percent, decimal or basis_points.")]
-MaturityUnit = Annotated[str | None, _reading("years, months or days, for bare numbers.")]
-Sheet = Annotated[str | None, _reading("The sheet's name.")]
-DayFirst = Annotated[bool | None, _reading("How to read 01/02/2020.", "--dayfirst/--monthfirst")]
-Series = Annotated[list[str] | None, _reading("Text that marks one of several curves. It may be repeated.")]
-Encoding = Annotated[str | None, _reading("Of a text file that is not UTF-8, such as cp932.")]
-Labels = Annotated[list[str] | None, _reading("LABEL=YEARS, once for each column whose label is not understood.")]
-Kind = Annotated[str | None, _reading("zero, par or forward.")]
-Basis = Annotated[str | None, _reading("nominal, real or inflation.")]
-Compounding = Annotated[str | None, _reading("continuous, annual or semiannual.")]
-Averaged = Annotated[bool | None, _reading("How each period's yield was taken.", "--averaged/--end-of-period")]
-Currency = Annotated[str | None, _reading("Such as GBP, where the publisher does not settle it.")]
 Curve = Annotated[
     list[str] | None,
     _reading("One of several curves: NAME, to find it in the files, or NAME=FILE. It may be repeated."),
@@ -66,10 +55,23 @@ Maturities = Annotated[str | None, _overriding("In years, such as 1,2,5,10 or 1-
 Components = Annotated[int | None, _overriding("The number of components.")]
 Seed = Annotated[int | None, _overriding("The random seed.")]
 
-_INPUT_OPTIONS = (
-    *("units", "maturity_unit", "sheet", "dayfirst", "encoding", "columns", "series"),
-    *("kind", "basis", "compounding", "averaged", "currency"),
-)
+# Those of `read_curves`, which every command that reads files takes.
+_INPUT_OPTIONS = {
+    "units": Annotated[str | None, _reading("percent, decimal or basis_points.")],
+    "maturity_unit": Annotated[str | None, _reading("years, months or days, for bare numbers.")],
+    "sheet": Annotated[str | None, _reading("The sheet's name.")],
+    "dayfirst": Annotated[bool | None, _reading("How to read 01/02/2020.", "--dayfirst/--monthfirst")],
+    "encoding": Annotated[str | None, _reading("Of a text file that is not UTF-8, such as cp932.")],
+    "columns": Annotated[
+        list[str] | None, _reading("LABEL=YEARS, once for each column whose label is not understood.")
+    ],
+    "series": Annotated[list[str] | None, _reading("Text that marks one of several curves. It may be repeated.")],
+    "kind": Annotated[str | None, _reading("zero, par or forward.")],
+    "basis": Annotated[str | None, _reading("nominal, real or inflation.")],
+    "compounding": Annotated[str | None, _reading("continuous, annual or semiannual.")],
+    "averaged": Annotated[bool | None, _reading("How each period's yield was taken.", "--averaged/--end-of-period")],
+    "currency": Annotated[str | None, _reading("Such as GBP, where the publisher does not settle it.")],
+}
 _FLAGS = {
     **{name: f"--{name.replace('_', '-')}" for name in (*_INPUT_OPTIONS, "overwrite")},
     "dayfirst": "--dayfirst or --monthfirst",
@@ -77,6 +79,16 @@ _FLAGS = {
     "volatility": "--volatility",
     "n_components": "--components",
 }
+
+
+def _with_input_options(command: Any) -> Any:
+    """Show Typer a command's `**reading` as the options that it stands for."""
+    *named, _ = signature(command).parameters.values()
+    added = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind) for name, kind in _INPUT_OPTIONS.items()
+    ]
+    command.__signature__ = Signature([*named, *added])
+    return command
 
 
 def _say(kind: str, message: object) -> None:
@@ -119,9 +131,8 @@ def _maturities(text: str | None) -> list[float] | str | None:
     return years
 
 
-def _input_options(options: dict[str, Any]) -> dict[str, Any]:
-    found = {name: options[name] for name in _INPUT_OPTIONS}
-    found["series"] = list(found["series"] or ()) or None
+def _input_options(reading: dict[str, Any]) -> dict[str, Any]:
+    found = reading | {"series": list(reading["series"] or ()) or None}
     try:
         pairs = (text.rpartition("=") for text in found["columns"] or ())
         found["columns"] = {label: float(years) for label, _, years in pairs} or None
@@ -135,7 +146,7 @@ def _spec(options: dict[str, Any], *data: str, **tables: dict[str, Any]) -> "Spe
 
     if given := [path for path in options["files"] or () if path.suffix.lower() == ".toml"]:
         raise ValueError(f"{given[0]} is a specification, not a file of curves. Give it as --model {given[0]}.")
-    found = _input_options(options) | {name: options[name] for name in ("horizon", *data)}
+    found = _input_options(options["reading"]) | {name: options[name] for name in ("horizon", *data)}
     found["maturities"] = _maturities(options["maturities"])
     found["files"] = [str(path.expanduser().absolute()) for path in options["files"] or ()] or None
     model, sampler = (
@@ -150,6 +161,7 @@ def _spec(options: dict[str, Any], *data: str, **tables: dict[str, Any]) -> "Spe
 
 
 @app.command()
+@_with_input_options
 def run(
     files: Files = None,
     model: Specification = None,
@@ -168,18 +180,7 @@ def run(
     scenarios: Annotated[str | None, _overriding("Write the scenarios too, as csv or parquet.")] = None,
     seed: Seed = None,
     curve: Curve = None,
-    units: Units = None,
-    maturity_unit: MaturityUnit = None,
-    sheet: Sheet = None,
-    dayfirst: DayFirst = None,
-    encoding: Encoding = None,
-    columns: Labels = None,
-    series: Series = None,
-    kind: Kind = None,
-    basis: Basis = None,
-    compounding: Compounding = None,
-    averaged: Averaged = None,
-    currency: Currency = None,
+    **reading: Any,
 ) -> None:
     """Fit, compare with classical PCA, and write the report. Exits with 3 if the fit fails its diagnostics."""
     options = dict(locals())
@@ -199,36 +200,26 @@ def run(
 
 
 @app.command()
+@_with_input_options
 def inspect(
     files: Annotated[
         list[Path] | None, typer.Argument(help="Files of curves or cash flows, or a specification.")
     ] = None,
     model: Specification = None,
-    units: Units = None,
-    maturity_unit: MaturityUnit = None,
-    sheet: Sheet = None,
-    dayfirst: DayFirst = None,
-    encoding: Encoding = None,
-    columns: Labels = None,
-    series: Series = None,
-    kind: Kind = None,
-    basis: Basis = None,
-    compounding: Compounding = None,
-    averaged: Averaged = None,
-    currency: Currency = None,
+    **reading: Any,
 ) -> None:
     """Show what is in some files, or in a specification's, how it was understood, and where the gaps lie."""
-    options = dict(locals())
     with _plain_messages():
         from bayespca.app.inspection import inspect
 
         if not files and not model:
             raise ValueError("Give some files to inspect, or a specification with --model.")
-        given = {name: value for name, value in _input_options(options).items() if value is not None}
+        given = {name: value for name, value in _input_options(reading).items() if value is not None}
         _show(inspect(*files or (), model=model, **given))
 
 
 @app.command()
+@_with_input_options
 def backtest(
     files: Files = None,
     model: Specification = None,
@@ -243,18 +234,7 @@ def backtest(
     components: Components = None,
     seed: Seed = None,
     curve: Curve = None,
-    units: Units = None,
-    maturity_unit: MaturityUnit = None,
-    sheet: Sheet = None,
-    dayfirst: DayFirst = None,
-    encoding: Encoding = None,
-    columns: Labels = None,
-    series: Series = None,
-    kind: Kind = None,
-    basis: Basis = None,
-    compounding: Compounding = None,
-    averaged: Averaged = None,
-    currency: Currency = None,
+    **reading: Any,
 ) -> None:
     """Refit at each past date and score what followed. If interrupted, the same command carries on."""
     options = dict(locals())

@@ -31,6 +31,7 @@ from bayespca.risk.hedges import named_instruments
 from bayespca.risk.legs import KeyRates
 from bayespca.risk.moves import losses_under
 from bayespca.risk.portfolios import Sum
+from bayespca.risk.projection import check_projectable, project
 from bayespca.runs.capital import Capital
 from bayespca.runs.figures import Figures
 from bayespca.runs.spec import Spec, SpecLike, read_spec
@@ -181,13 +182,13 @@ def run(
         spec, dt.date.today(), result, risk, base, stresses, capital, table, both, by_model, scenarios, completed
     )
     if years := spec.paths.years:
-        asked: dict[str, Any] = {"n": spec.paths.count or 10_000, "reversion": spec.paths.build_reversion()}
+        paths = risk.paths(years, base, n=spec.paths.count or 10_000, reversion=spec.paths.build_reversion())
         projections = {
-            book.name: risk.project(books[book.name], years, base, threshold=book.threshold or 0, **asked)
+            book.name: project(check_projectable(books[book.name], base), base, paths, book.threshold or 0.0)
             for book in spec.portfolios
             if not any(isinstance(leg, KeyRates) for leg in books[book.name].legs)
         }
-        results = replace(results, paths=risk.paths(years, base, **asked), projections=projections)
+        results = replace(results, paths=paths, projections=projections)
     return replace(
         results,
         change=analysis_of_change(earlier, results) if earlier else None,

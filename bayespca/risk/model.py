@@ -235,13 +235,7 @@ class RiskModel(Displayed):
         """
         start, threshold = self.panel.base(base), float(check_number("threshold", threshold))
         legs = check_projectable(as_portfolio(portfolio), start)
-        paths = self.paths(years, start, n=n, reversion=reversion)
-        values, cash = (
-            xr.DataArray(part, {"year": paths["year"]}, ("scenario", "year"))
-            for part in project(legs, start, paths.values)
-        )
-        notes = (f"{n:,} paths from {start}. {paths.attrs['reversion']} Cash earns the one-year rate.",)
-        return Projection(values, cash, threshold, notes)
+        return project(legs, start, self.paths(years, start, n=n, reversion=reversion), threshold)
 
     @shows_progress("Finding stresses")
     def stresses(self, base: BaseLike = None, *, level: float = 0.995, ci_prob: float = CI_PROB) -> xr.Dataset:

@@ -64,10 +64,12 @@ def check_projectable(portfolio: Portfolio, base: Base) -> list[CashFlows]:
     return legs
 
 
-def project(legs: list[CashFlows], base: Base, paths: Array) -> tuple[Array, Array]:
-    """The values and the cash (path, year), on paths of yields."""
-    cash, to_come = np.sum([_projected(leg, base, paths) for leg in legs], axis=0)
-    return cash + to_come, cash
+def project(legs: list[CashFlows], base: Base, paths: xr.DataArray, threshold: float) -> Projection:
+    """See `RiskModel.project`."""
+    cash, to_come = np.sum([_projected(leg, base, paths.values) for leg in legs], axis=0)
+    values = xr.DataArray(cash + to_come, {"year": paths["year"]}, ("scenario", "year"))
+    notes = (f"{len(paths):,} paths from {base}. {paths.attrs['reversion']} Cash earns the one-year rate.",)
+    return Projection(values, values.copy(data=cash), threshold, notes)
 
 
 def _projected(leg: CashFlows, base: Base, paths: Array) -> tuple[Array, Array]:

@@ -345,7 +345,7 @@ class BookTable(HoldingTable):
     # Losses, for each of which the likeliest move is found.
     reverse: list[float] | None = None
     # The value that it should not fall below along the paths.
-    threshold: float | None = None
+    threshold: float | None = Field(default=None, allow_inf_nan=False)
     parts: list[HoldingTable] | None = None
 
     def build(self) -> Portfolio:

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
-from bayespca._utils.display import Section
+from bayespca._utils.display import Section, template
 from bayespca.plots.style import as_svg
 
 
@@ -36,10 +34,7 @@ def sections_in(chapters: Chapters) -> list[Section]:
 def render(title: str, ok: bool, verdict: str, opening: Sequence[Section], chapters: Chapters) -> str:
     """The verdict and the `opening` make the first screen."""
     chapters = {name: items for name, items in chapters.items() if any(items)}
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
-    )
-    return environment.get_template("page.html").render(
+    return template(Path(__file__).with_name("page.html")).render(
         first_appendix=next((name for name in chapters if name.startswith(APPENDIX)), None),
         title=title,
         ok=ok,
