@@ -96,7 +96,7 @@ def format_cell(cell: Any) -> str:
 
 
 def rounded(amounts: Any, error: float) -> Any:
-    """To the first figure of their Monte Carlo error."""
+    """Round amounts to the first significant figure of their Monte Carlo error."""
     return np.round(amounts, -math.floor(math.log10(error))) if 0 < error < math.inf else amounts
 
 

@@ -51,7 +51,7 @@ class SavedRun:
 
     @property
     def model(self) -> object:
-        """All that defines it, but for the data and the seed."""
+        """All that defines the run's model, apart from its data and its seed."""
         spec = self.spec
         views = [view.given(without=("rationale",)) for view in spec.views]
         return spec.model, spec.conditional, spec.prior, views, spec.sampler.given(without=("random_seed",)), self.scale

@@ -108,7 +108,7 @@ def check_components(n_components: int, size: int, spare: int) -> int:
 
 
 def _pairwise_covariance(values: Array) -> Array:
-    """Each entry on the rows that have both columns, as `DataFrame.cov` has it, but by products of matrices."""
+    """Compute each entry on the rows that have both columns, as `DataFrame.cov` does, but by matrix products."""
     seen, filled = (~np.isnan(values)).astype(float), np.nan_to_num(values)
     counts, sums = seen.T @ seen, filled.T @ seen
     counts[counts < 2] = np.nan

@@ -28,7 +28,7 @@ _ROUNDING, _NEGLIGIBLE = 1e-13, 1e-9
 def risk_covariance(
     model: Covariances, sources: Sequence[Source], rng: np.random.Generator, fitted: Sequence[Source] = ()
 ) -> Covariances:
-    """One draw for each of the model's.
+    """Draw the covariance that risk uses, once for each of the model's draws.
 
     `sources` are the panel's rows and any other histories. The model is of those, or of the first tier's if `fitted`.
     """

@@ -151,7 +151,7 @@ class Covariances:
         return values, vectors
 
     def _starting_axes(self) -> Array:
-        """One draw's. With all that are a tenth as large as the last one wanted, each iteration gains a digit."""
+        """One draw's leading axes. Keeping all above a tenth of the k-th makes each iteration gain a digit."""
         variances, axes = principal_axes(self[:1].dense()[0])
         return axes[:, : max(self.k + 5, (variances > variances[self.k - 1] / 10).sum())]
 
@@ -225,7 +225,7 @@ def _largest_first(roots: Array) -> Array:
 
 
 def _variances(roots: Array, weights: Array | csr_array | None) -> Array:
-    """Of positions, under each of some roots: (root, position)."""
+    """The variance (root, position) of each position under each root."""
     if weights is None:
         return sum_of_squares(roots)
     if isinstance(weights, csr_array):

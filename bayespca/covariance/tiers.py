@@ -86,7 +86,7 @@ def _in_long_runs(blank: Array) -> Array:
 
 
 def _later_tiers(history: Array, left: list[int]) -> list[Tier]:
-    """Each starts with the longest history left, and takes the others that cost it few of its rows."""
+    """Group the columns left. A tier starts with the longest history, and takes those that cost it few rows."""
     tiers = []
     while left:
         members: list[int] = []

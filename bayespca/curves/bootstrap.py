@@ -36,7 +36,7 @@ class Bootstrap:
         return (1 - factors[:, self._redemptions]) / (factors @ self._accruals.T)
 
     def zero_rates(self, par_yields: Array) -> Array:
-        """One maturity after another. Where the coupons so far are worth par already, it is `WORTHLESS`."""
+        """Solve one maturity after another. Where the coupons so far are worth par, the rate is `WORTHLESS`."""
         kind, coupons = par_yields.dtype, np.ascontiguousarray(par_yields.T)
         exponents, accruals = self._exponents.astype(kind), self._accruals.astype(kind)
         rates, factors, first = np.empty_like(coupons), np.empty((len(self.times), len(par_yields)), kind), 0

@@ -43,7 +43,7 @@ class Conventions:
 
     @property
     def carrying(self) -> Interpolation:
-        """For a move: it is carried beyond the maturities that have one."""
+        """The interpolation of a move, which is always carried beyond the maturities that have one."""
         return self.between if self.between.reaches_beyond else replace(self.between, extrapolation="flat")
 
     def compounding_of(self, curve: CurveType) -> str:
@@ -112,7 +112,7 @@ class DiscountCurve:
         return self._bootstrap.zero_rates(yields / 100)
 
     def factor_blocks(self, yields: Array, rows: int) -> Iterator[Array]:
-        """(curve, time) for some `rows` at a time, from yields (curve, maturity) in percent and in their precision."""
+        """Discount factors (curve, time) for `rows` curves at a time, in the precision of the yields (percent)."""
         prepared = yields if self._mix is not None else self.discounter.prepare(self._zero_rates(yields))
         for block in np.split(prepared, range(rows, len(prepared), rows)):
             if self._mix is None:
@@ -124,7 +124,7 @@ class DiscountCurve:
         return next(self.factor_blocks(yields, len(yields)))
 
     def shifted_factors(self, shifts: Callable[[Array], Array]) -> Array:
-        """(curve, time), with `shifts` at any times added to the base's continuous zero rates, in decimals.
+        """Discount factors (curve, time), with `shifts` in decimals added to the base's continuous zero rates.
 
         Under a regulatory extrapolation the liquid part is shifted, and extrapolated again.
         """
@@ -134,7 +134,7 @@ class DiscountCurve:
         return self.discounter.factors(self.discounter.prepare(rates))
 
     def zero_rates(self, compounding: str, yields: Array | None = None) -> Array:
-        """In decimals: (curve, time), or (time,) for the base."""
+        """Zero rates in decimals: (curve, time), or (time,) for the base."""
         factors = self.factors(self.yields[None])[0] if yields is None else self.factors(yields)
         if not (factors > 0).all():
             raise ValueError(

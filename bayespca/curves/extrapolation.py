@@ -175,7 +175,7 @@ class WilsonCurve(Discounter):
 
     @staticmethod
     def _alpha_at(place: Array) -> Array:
-        """From -1 to 1 across the range of its logarithm."""
+        """Map a place from -1 to 1 onto the range of alpha, on a log scale."""
         return _MIN_ALPHA * np.exp(np.log(_MAX_ALPHA / _MIN_ALPHA) * (place + 1) / 2)
 
     def _slope(self, alpha: float) -> Array:

@@ -45,7 +45,7 @@ class Interpolation:
         return self.exact_weights(maturities, _snapped(times))
 
     def exact_weights(self, maturities: Array, times: Array) -> Array:
-        """Without taking a time such as 0.083 for a whole month, and without refusing any."""
+        """Like `weights`, but it refuses no time, and does not round one such as 0.083 to a whole month."""
         if len(maturities) == 1:
             return np.ones((1, len(times)))
         inside = np.clip(times, maturities[0], np.inf if self.extrapolation == "flat_forward" else maturities[-1])

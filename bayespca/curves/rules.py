@@ -89,7 +89,7 @@ class Rules:
         return self
 
     def across_currencies(self, losses: Array) -> Array:
-        """From each currency's (currency, scenario). Among several, a gain counts as nothing."""
+        """Add up losses (currency, scenario). Among several currencies, a gain counts as nothing."""
         return losses[0] if len(losses) == 1 else np.maximum(losses, 0).sum(axis=0)
 
 
@@ -113,7 +113,7 @@ class SolvencyII2027(Rules):
 
 @dataclass(frozen=True)
 class Basel(Rules):
-    """For interest rate risk in the banking book. The EU's Regulation 2024/856 adds a floor, and half of any gains."""
+    """Basel's banking book shocks. The EU's Regulation 2024/856 adds a floor, and counts half of any gains."""
 
     sizes: dict[str, tuple[int, int, int]]
     is_eu: bool = False

@@ -32,7 +32,7 @@ def _annual_base(rates: Array, times: Array) -> tuple[pd.Series, CurveType]:
 
 
 def published_extrapolation(base: pd.Series, curve: CurveType, conventions: Conventions) -> SmithWilson | None:
-    """That which a regulator's curve was made with: the first that gives its long end to within a basis point."""
+    """Find a regulator's extrapolation: the first that reproduces the curve's long end within a basis point."""
     if base.index[-1] <= _LONGEST_MARKET_RATE or np.ptp(base) < 100 * _BASIS_POINT:
         return None
     times = base.index.to_numpy()
@@ -93,7 +93,7 @@ class Shocked:
         return None
 
     def _extrapolated(self, method: ForwardConvergence, conventions: Conventions, times: Array) -> Array:
-        """From the market's rates at the liquid points, shocked."""
+        """Extrapolate from the shocked market rates at the liquid points."""
         weights = method.liquid_points(self.base.index.to_numpy())
         points = np.array(sorted({*weights, method.first_smoothing_point} - {0.0}))
         market = replace(conventions, interpolation=conventions.between.method, extrapolation="flat")
@@ -110,7 +110,7 @@ class Shocked:
 def shocked_yields(
     base: pd.Series, curve: CurveType, conventions: Conventions, rules: Rules, nominal: Nominal = None
 ) -> Array:
-    """At the base's own maturities, in percent and of its own kind: (scenario, maturity)."""
+    """Shocked yields (scenario, maturity) in percent, of the base's kind and at its maturities."""
     maturities, compounding = base.index.to_numpy(), conventions.compounding_of(curve)
     today, *shocked = Shocked(base, curve, conventions, rules, nominal).rates(maturities, must_find_liquid_part=False)
     # The rules may extrapolate even today's curve in their own way.

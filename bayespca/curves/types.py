@@ -10,7 +10,7 @@ from bayespca.reading.conventions import BASES, COMPOUNDINGS, KINDS, check_curre
 
 @dataclass(frozen=True)
 class CurveType:
-    """As `read_curves` records it in `attrs`. For a par curve, `compounding` is also the coupons' frequency."""
+    """What a curve is, as `read_curves` records in `attrs`. For par yields, `compounding` is the coupons' frequency."""
 
     kind: str = "unknown"
     basis: str = "unknown"

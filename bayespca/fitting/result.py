@@ -655,7 +655,7 @@ class Fit(Displayed):
         return [*fit_sections(self.estimate), *self.curve_sections(), self.panel.notes_section()]
 
     def curve_sections(self) -> list[Section]:
-        """Of a joint fit: how its curves move together."""
+        """How the curves of a joint fit move together."""
         if not self.panel.columns.is_joint:
             return []
         correlations = correlation_section(self.component_correlations())

@@ -46,7 +46,7 @@ def views_section(fit: Posterior, table: pd.DataFrame | None) -> Section:
 
 
 def shown_residual(fit: Posterior, used: str) -> str:
-    """For volatilities and components. With gaps the two residuals differ, and users must see what risk has `used`."""
+    """The residual to show volatilities and components with. With gaps the two differ, so show the one `used`."""
     return used if fit.panel.has_gaps else "model"
 
 
@@ -108,7 +108,7 @@ def basis_section(fit: Posterior) -> Section:
 
 
 def correlation_section(correlations: pd.DataFrame) -> Section:
-    """Like with like: each curve's level with the other's level, and so on."""
+    """Correlate each curve's level with the other's level, its slope with the other's slope, and so on."""
     rows = {}
     for first, second in combinations(correlations.columns, 2):
         if first[1] == second[1]:

@@ -16,7 +16,7 @@ _PREDICTIVE_CELLS = 1_000_000
 
 
 def constant_data(fit: Posterior) -> xr.Dataset:
-    """As `pm.sample` gives it for `build_model`."""
+    """The group of constant data, as `pm.sample` gives it for `build_model`."""
     return xr.Dataset(
         {name: ([f"{name}_dim_0"][: values.ndim], values) for name, values in fit.scaling.record().items()}
     )

@@ -12,7 +12,7 @@ _MIN_EFFECTIVE = 50
 
 
 def conditional_quantiles(forecast: Forecast, columns: list[int], values: Array, levels: Array) -> Array:
-    """(level, column), of changes less their mean.
+    """Quantiles (level, column) of the changes less their mean, given their values at some columns.
 
     A change is Normal once its posterior draw, its state and its surprise in volatility are known. So those are drawn,
     and weighted by how likely they make the values. The answer is the mixture of their Normal conditional laws.
@@ -49,7 +49,7 @@ def conditional_quantiles(forecast: Forecast, columns: list[int], values: Array,
 
 
 def _mixture_quantiles(means: Array, sds: Array, levels: Array) -> Array:
-    """Of equally likely Normals (term, column), by bisection between their own quantiles."""
+    """Quantiles of equally likely Normals (term, column), by bisection between the terms' quantiles."""
     by_term = means + ndtri(levels)[:, None, None] * sds
     low, high = by_term.min(axis=1), by_term.max(axis=1)
     for _ in range(_HALVINGS):

@@ -84,7 +84,7 @@ class Forecast:
         return Conditions(self.panel, base, quantiles)
 
     def on(self, base: Array) -> "Forecast":
-        """With this base curve's mean, and with its views holding there, in its own state and tails."""
+        """The forecast from a base curve. Its mean is that curve's, and its views hold there."""
         found = self if self.drift is None else replace(self, mean=self.drift(base))
         return found if self.views is None else replace(found, covariances=self.views.under(self.conditions(base)))
 
@@ -96,7 +96,7 @@ class Forecast:
         return replace(self, covariances=self.covariances[kept], tails=self.tails.select(kept))
 
     def by_column(self, by_curve: Array) -> Array:
-        """In a form that broadcasts along the columns."""
+        """Repeat values by curve so that they broadcast along the columns."""
         return by_curve if by_curve.shape[-1] == 1 else by_curve[..., self.panel.columns.curve_numbers]
 
     def draw_changes(self, draws: Array, rng: np.random.Generator, drivers: Array | None = None) -> tuple[Array, Array]:
@@ -136,7 +136,7 @@ class Forecast:
 
     @cached_property
     def root(self) -> Array:
-        """Of the covariance of the changes: each column is one standard deviation of a principal component."""
+        """A root of the changes' covariance, whose columns are one standard deviation of each principal component."""
         states, k = self.by_column(self.states), self.covariances.k
         variances, axes = principal_axes(self.covariances.mean() * (states.T @ states / len(states)))
         axes[:, :k] = aligned(axes[:, :k], self.covariances.loadings[..., :k].mean(axis=0))
@@ -185,7 +185,7 @@ class Forecast:
         return NormalMixture.of(sds[:, None], probabilities[:, None])
 
     def _standard_deviations(self, weights: Array | None) -> Array:
-        """Of equally likely Normals (term, position), at the latest state and before any common factor."""
+        """Standard deviations (term, position) of equally likely Normals, at the latest state and with no factor."""
         if self.tails.is_common:
             return self.covariances.standard_deviations(weights)
         exposures, residual = self.covariances.exposures(weights)
@@ -209,7 +209,7 @@ class Forecast:
         return self.mixture(weights).logpdf(values)
 
     def score_quantiles(self, level: float) -> Array:
-        """Of each component's score of unit variance, in each draw: (draw, k)."""
+        """The quantile (draw, k) of each component's score, at unit variance."""
         return np.broadcast_to(self.tails.score_quantiles(level), (len(self.covariances), self.covariances.k))
 
     def draw_quantiles(self, level: float, weights: Array | None = None) -> Array:

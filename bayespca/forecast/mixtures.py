@@ -35,7 +35,7 @@ class NormalMixture:
 
     @classmethod
     def of(cls, sds: Array, probabilities: Array | None = None, terms: int = _MAX_TERMS) -> "NormalMixture":
-        """By default the terms are equally likely. Those of nearly one size are merged, keeping their variance."""
+        """Make a mixture, by default of equally likely terms. Nearly equal ones merge, keeping their variance."""
         shares = np.broadcast_to(1 / len(sds) if probabilities is None else probabilities, sds.shape)
         parts = [_merged(sds[:, block], shares[:, block], terms) for block in blocks(sds.shape[1], 8 * len(sds))]
         return cls(np.hstack([part for part, _ in parts]), np.hstack([part for _, part in parts]))
@@ -45,7 +45,7 @@ class NormalMixture:
         return float(np.log(self.sds.max(axis=0) / self.sds.min(axis=0)).max()) + 1e-9
 
     def times(self, other: "NormalMixture") -> "NormalMixture":
-        """With each standard deviation multiplied by an independent one of `other`, which may have one column."""
+        """Multiply each standard deviation by an independent one of `other`, which may have one column."""
         # The product is merged again, so any finer detail than it will keep is wasted work.
         share = self._log_range / (self._log_range + other._log_range)
         merged = NormalMixture.of(self.sds, self.probabilities, math.ceil(share * _MAX_TERMS))
@@ -65,7 +65,7 @@ class NormalMixture:
         return self.quantiles(np.array([level]))[0]
 
     def quantiles(self, levels: Array) -> Array:
-        """(level, position)."""
+        """The quantiles (level, position)."""
         upper, smallest = np.maximum(levels, 1 - levels)[:, None, None], self.sds.min(axis=0)
         # The distribution function is concave above zero, so Newton's steps rise to the answer from below.
         quantiles = ndtri(upper) * smallest

@@ -104,7 +104,7 @@ class Dynamics:
         return x + self._scaled(self.long_run - x, shape, level) + surprises
 
     def expected_change(self, base: Array) -> Array:
-        """In the units of the panel's changes."""
+        """The first year's expected change from a base curve, in the units of the panel's changes."""
         return self._scaled(self.long_run - self.x(base), self.reversion.shape, self.reversion.level) / self.unit
 
     def _scaled(self, x: Array, on_shape: float, on_level: float) -> Array:

@@ -17,7 +17,7 @@ _HISTORIES, _MIN_ROWS = 400, 3
 
 
 def _histories(spans: Array, columns: int, rng: np.random.Generator) -> Iterator[Array]:
-    """Each has standard Normal columns that are changes of random walks over the spans."""
+    """Simulate histories, whose standard Normal columns are changes of random walks over the spans."""
     times, which = np.unique(spans, return_inverse=True)
     starts, ends = which.reshape(spans.shape).T
     step_sizes, change_sizes = np.sqrt(np.diff(times, prepend=times[0]))[:, None], np.sqrt(np.diff(spans))

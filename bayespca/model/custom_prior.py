@@ -18,7 +18,7 @@ from bayespca.model.pymc_model import prior_model
 
 
 class CompiledPrior:
-    """Of the model's unconstrained values: W transposed if it is a free variable, and a vector of the others.
+    """A prior's log density in its unconstrained values: W transposed if it is free, and a vector of the others.
 
     `function(W, others, slope_W, slope_sigma)` gives the log prior; the W transposed and log sigma that the likelihood
     takes; and the gradients in W and the others of the log prior plus the likelihood, given its slopes. Reshaping is

@@ -89,7 +89,7 @@ class Source(NamedTuple):
         return np.where(self.columns < 0, np.nan, self.panel.values[:, self.columns])
 
     def second_moment(self, k: int, noise: Array) -> Array:
-        """With gaps, its expectation at the best fit of k components and a noise of this shape."""
+        """The second moment. With gaps, its expectation at the best fit of k components and noise of this shape."""
         if self.panel.has_gaps and np.ptp(noise):
             moment = joint_moments(self.values / noise, k)[1] * np.outer(noise, noise)
             return moment * len(self.panel.values) / self.panel.divisor

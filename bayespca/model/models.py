@@ -45,7 +45,7 @@ class Model:
         return "the default number of components" if self.n_components is None else f"{self.n_components} components"
 
     def sized(self, panel: Panel) -> Self:
-        """With the number of components settled.
+        """This model, with its number of components settled for a panel.
 
         Several curves take fewer than three each: more would be inflated by a short history, and the observed residual
         carries what they leave.
@@ -57,7 +57,7 @@ class Model:
 
     @property
     def name(self) -> str:
-        """For tables of several models."""
+        """The model's label in a table of several."""
         return self.track
 
     @property

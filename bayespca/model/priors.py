@@ -35,7 +35,7 @@ class Context(NamedTuple):
 
     @property
     def options(self) -> dict[str, Any]:
-        """For PyMC's distribution of W."""
+        """Keyword options for PyMC's distribution of W."""
         from bayespca.model.coordinates import AlongAxes
 
         return {"dims": (self.columns.dim, "component"), "default_transform": AlongAxes(self.basis)}
@@ -284,7 +284,7 @@ class ARD(Prior):
         return {"W": W * np.sqrt(variance)[:, None], "ard_variance": variance}
 
     def log_densities(self, context: Context, draws: Variables) -> Variables:
-        """Of the variances alone, as is usual for a hierarchy: W's law given them is the model's structure."""
+        """The log densities of the variances alone. As usual in a hierarchy, W's law given them is structure."""
         variance = draws["ard_variance"]
         return {"ard_variance": -((ARD_SHAPE + 1) * np.log(variance) + context.w_scale**2 / variance).sum(axis=1)}
 
@@ -352,7 +352,7 @@ class Scores:
         }
 
     def log_densities(self, scale: float, draws: Variables) -> Variables:
-        """Of each entry of `score_sd` and of any `df`, up to a constant."""
+        """The log density of each entry of `score_sd` and of any `df`, up to a constant."""
         densities = {"score_sd": -np.log1p((draws["score_sd"] / scale) ** 2)}
         if "df" in draws:
             densities["df"] = np.log(draws["df"] - 2) - 2 * (draws["df"] - 2) / (self.df_mean - 2)

@@ -79,7 +79,7 @@ class Problem:
         return float(self.noise_count > 1)
 
     def view_residual(self, view: Constraint) -> Array:
-        """At the view's two columns."""
+        """The residual covariance at the view's two columns."""
         return (1 - self.view_noise) * self.evidence.residual(self.k, [view.first, view.second])
 
     @property

@@ -56,7 +56,7 @@ class Scaling:
         return record
 
     def of_curve(self, panel: Panel, number: int) -> "Scaling":
-        """For the `panel` of one of several curves."""
+        """The scaling of one of several curves, whose rows are `panel`."""
         return Scaling(panel)
 
     def states(self, state: When) -> Array:
@@ -90,7 +90,7 @@ class Scaling:
 
 
 def _log_jacobian(panel: Panel, log_derivatives: Array | float) -> Array:
-    """Of each row, given the log derivative of each rescaled cell in the panel's own change."""
+    """Each row's log Jacobian, given the log derivative of each rescaled cell in the panel's change."""
     if not (transform := panel.transform).is_linear:
         starts = panel.starting_curves()
         log_derivatives = log_derivatives - np.log(transform.slope(starts + transform.move(starts, panel.changes)))
@@ -145,7 +145,7 @@ class ConditionalScaling(Scaling):
         return np.array([path.iloc[-1] for path in self.paths])
 
     def _relative_states(self, panel: Panel, paths: list[pd.Series]) -> Array:
-        """At each row's start, over the latest."""
+        """The state at each row's start, divided by the latest."""
         starts = [levels.row_dates()[0] for levels in panel.levels]
         return (_at(paths, starts) / self._latest)[:, panel.columns.curve_numbers]
 
@@ -219,7 +219,7 @@ class ConditionalScaling(Scaling):
 
 
 def scale(panel: Panel, volatility: VolatilityModel, k: int, views: Sequence[View] = ()) -> Scaling:
-    """From the panel's own rows alone, so that nothing later or held out can leak in."""
+    """Rescale a panel using only its own rows, so that nothing later or held out can leak in."""
     if isinstance(volatility, Conditional):
         return ConditionalScaling.of(panel, volatility, k, views)
     return Scaling(panel, views)

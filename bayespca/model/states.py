@@ -46,7 +46,7 @@ class _Filter:
         return cls(columns, axes[:, :kept] * np.sqrt(weights) / sds, decay)
 
     def variances(self, steps: Steps, changes: Array) -> pd.Series:
-        """At each date. A step that no row spans, as when rows are held out, counts as a usual one."""
+        """The variance at each date. A step that no row spans, as when rows are held out, counts as a usual one."""
         squares = ((_without_holes(changes[:, self.columns]) @ self.whitener) ** 2).mean(axis=1)
         found = [1.0]
         for square, kept in zip(
@@ -57,7 +57,7 @@ class _Filter:
 
 
 def _without_holes(changes: Array) -> Array:
-    """One blank cell must not cost the state a whole step."""
+    """Fill scattered blanks, so that one blank cell does not cost the state a whole step."""
     return filled_from_neighbours(changes, np.zeros(changes.shape[1], int))[0]
 
 
@@ -80,7 +80,7 @@ class States:
 
     @classmethod
     def fitted(cls, panel: Panel, settings: Conditional, k: int) -> tuple["States", list[pd.Series]]:
-        """With the panel's own paths.
+        """Learn the states from a panel, and return them with that panel's paths.
 
         Left alone, two close curves' states would drift apart and pass for a basis between them. So each curve follows
         the longer one that explains most of the changes in its level, as far as that one explains them.
@@ -140,7 +140,7 @@ def _level_changes(steps: Steps, changes: Array) -> pd.Series:
 
 
 def _log_ratio(paths: list[pd.Series], steps: list[tuple[Steps, Array]], leader: int, follower: int) -> pd.Series:
-    """At the follower's dates; NaN where the leader has none."""
+    """The log of the leader's state over the follower's, at the follower's dates; NaN if the leader has none."""
     theirs = paths[leader].set_axis(_periods(steps[leader][0])).reindex(_periods(steps[follower][0]))
     return np.log(theirs.to_numpy() / paths[follower])
 

@@ -50,11 +50,11 @@ class NormalTails:
         return np.ones(1), np.ones(1)
 
     def quantile(self, level: Array | float) -> Array:
-        """Of a residual of unit variance; and of any position, if the factor is common."""
+        """The quantile of a residual of unit variance; and of any position, if the factor is common."""
         return ndtri(level)
 
     def score_quantiles(self, level: float) -> Array:
-        """Of scores of unit variance, in a form that broadcasts to (draw, k)."""
+        """The quantile of scores of unit variance, in a form that broadcasts to (draw, k)."""
         return self.quantile(level)
 
     def from_normal(self, draw: int, scores: Array, residual: Array) -> tuple[Array, Array]:
@@ -62,7 +62,7 @@ class NormalTails:
         return scores, residual
 
     def score_log_densities(self, scores: Array) -> Array:
-        """Of scores (draw, row, k) of unit variance."""
+        """The log densities of scores (draw, row, k) of unit variance."""
         return -(scores**2 + np.log(2 * np.pi)) / 2
 
 

@@ -41,7 +41,7 @@ class Constraint(NamedTuple):
     sd: float
 
     def figure(self, pair: Array) -> Array:
-        """In each of some covariances (draw, 2, 2) of the two columns."""
+        """The viewed figure in each covariance (draw, 2, 2) of the two columns."""
         sds = np.sqrt(pair[:, [0, 1], [0, 1]])
         return sds[:, 0] if self.first == self.second else pair[:, 0, 1] / sds.prod(axis=1)
 
@@ -71,7 +71,7 @@ class Conditions:
         return cls(panel, latest_yields(panel), lambda levels, _: tails.quantile(levels))
 
     def moves(self, column: int, changes: Array) -> Array:
-        """In basis points, for changes in one column."""
+        """Turn changes in one column into moves in basis points."""
         alone = np.multiply.outer(changes, np.arange(len(self.base)) == column)
         return 100 * self.panel.transform.move(self.base, alone)[..., column]
 
@@ -332,12 +332,12 @@ class History:
         return self.years * panel.rows_per_year * panel.effective_rows / len(panel.values)
 
     def values(self, panel: Panel) -> Array:
-        """Its rows at the fitted maturities; NaN at any that it lacks."""
+        """The history's rows at the fitted maturities; NaN at any that it lacks."""
         columns = self.columns(panel)
         return np.where(columns < 0, np.nan, self.panel.values[:, columns])
 
     def rows_beside(self, panel: Panel) -> Array:
-        """The same, scaled so that their mean square is its second moment."""
+        """Those rows, scaled so that their mean square is the history's second moment."""
         return self.values(panel) * np.sqrt(len(self.panel.values) / self.panel.divisor)
 
     def columns(self, panel: Panel) -> Array:
@@ -379,13 +379,13 @@ def irreconcilable(figures: Sequence[Figure], constraints: Sequence[Constraint])
 
 
 def check_reconcilable(figures: Sequence[Figure], constraints: Sequence[Constraint]) -> None:
-    """For a new fit. One that 0.1.0 saved may hold such views."""
+    """Refuse irreconcilable views in a new fit. A fit that 0.1.0 saved may hold such views, and still opens."""
     if found := irreconcilable(figures, constraints):
         raise ValueError(found[0])
 
 
 def conflicts(figures: Sequence[Figure], constraints: Sequence[Constraint]) -> list[Finding]:
-    """Of views on one figure that are 2 standard deviations apart. Beyond 3.3 they are irreconcilable."""
+    """Warn of views on one figure that are 2 standard deviations apart. Beyond 3.3 they are irreconcilable."""
     found = []
     for (one, first), (other, second) in combinations(zip(figures, constraints, strict=True), 2):
         if {first.first, first.second} != {second.first, second.second}:

@@ -72,7 +72,7 @@ class Base:
         return notes
 
     def labelled[Moves: (pd.Series, pd.DataFrame)](self, moves: Moves) -> Moves:
-        """With `attrs` that say whether these moves of its own yields are of par yields."""
+        """Record in the moves' `attrs` whether they are of par yields."""
         moves.attrs = {"kind": "par"} if any(curve.type.kind == "par" for curve in self.curves) else {}
         return moves
 
@@ -91,7 +91,7 @@ type BaseLike = Base | pd.Series | When | Mapping[str, pd.Series | When]
 
 
 def base_of(columns: Columns, levels: Sequence[Levels], base: BaseLike) -> Base:
-    """From a Series, a date, or None for the end of the window; or from those by name of curve."""
+    """Make a base from a Series, a date, or None for the end of the window; or from those by name of curve."""
     if isinstance(base, Base):
         # It may come from another panel of the same curves.
         others = (

@@ -54,7 +54,7 @@ class ChangeOptions:
         return found
 
     def like(self, panel: Panel) -> "ChangeOptions":
-        """With the maturities that a panel has."""
+        """These options, with the maturities that a panel has."""
         maturities: Any = {curve.name: list(curve.maturities) for curve in panel.curves}
         return replace(self, maturities=maturities)
 
@@ -161,7 +161,7 @@ OPTIONS = names_of(ChangeOptions) - {"whole_history", "waits_for_rows"}
 
 
 def with_warnings(panel: Panel) -> Panel:
-    """After warning if it leaves out most of the changes."""
+    """Return the panel, after warning if it leaves out most of the changes."""
     announce(note for note in panel.notes if note.kind == MOSTLY_LEFT_OUT)
     return panel
 

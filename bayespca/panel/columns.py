@@ -133,18 +133,18 @@ class Columns:
 
     @property
     def maturities(self) -> Array:
-        """In years, or a bare matrix's own labels."""
+        """Each column's maturity in years, or a bare matrix's labels."""
         return self.years if self.names is None else self.names
 
     @cached_property
     def labels(self) -> list[str]:
-        """For people, such as "10Y" or "real 10Y"."""
+        """Labels for people, such as "10Y" or "real 10Y"."""
         if self.names is not None:
             return [str(name) for name in self.names]
         return [self.label(column) for column in range(len(self))]
 
     def label(self, *columns: int) -> str:
-        """Of some columns of one curve, such as "real 2Y/10Y"."""
+        """One label for some columns of one curve, such as "real 2Y/10Y"."""
         if self.names is not None:
             return "/".join(str(self.names[column]) for column in columns)
         years = "/".join(format_maturity(float(self.maturities[column])) for column in columns)
@@ -180,13 +180,13 @@ class Columns:
 
     @property
     def index(self) -> pd.Index:
-        """For pandas."""
+        """The columns as a pandas index."""
         if self.is_joint:
             return pd.MultiIndex.from_arrays([self._curve_names, self.maturities], names=["curve", "maturity"])
         return pd.Index(self.maturities, name="maturity")
 
     def coords(self, columns: Sequence[int] | slice = slice(None), suffix: str = "") -> dict[str, Any]:
-        """For xarray, of some columns or all."""
+        """The xarray coordinates of some columns, or of all."""
         if not self.is_joint:
             return {f"maturity{suffix}": self.maturities[columns]}
         dim = f"{self.dim}{suffix}"
@@ -200,7 +200,7 @@ class Columns:
         return self.coords(columns) | self.coords(columns, "_other")
 
     def curve(self, name: object, what: str = "This") -> Curve:
-        """By name, which only a curve that stands alone can do without."""
+        """Find a curve by name. The name may be left out if there is only one curve."""
         names = format_list(repr(curve.name) for curve in self.curves)
         if name is None and self.is_joint:
             raise ValueError(f"{what} names no curve, and the model has several: {names}. Say which.")
@@ -229,7 +229,7 @@ class Columns:
         return list(self.index if columns is None else self.index[list(columns)])
 
     def nearest(self, *years: float) -> list[int]:
-        """In each curve."""
+        """The columns nearest to some maturities, in each curve."""
         return [column for curve in self.curves for column in curve.nearest(*years)]
 
     def curve_of(self, column: int) -> Curve:

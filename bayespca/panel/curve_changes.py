@@ -48,7 +48,7 @@ class CurveChanges:
 
     @cached_property
     def _rows(self) -> Array:
-        """Those at both ends of which the curve was running."""
+        """The rows at both ends of which the curve was running."""
         running = self.curve_dates.notna()
         return np.flatnonzero(running[self.pairs.starts] & running[self.pairs.ends])
 
@@ -82,7 +82,7 @@ class CurveChanges:
         return replace(self, maturities=list(columns[wanted & kept]), notes=notes)
 
     def best_start(self, has_others: bool) -> int:
-        """Alone, the one that keeps most cells. Shared history is scarcer, so with others the earliest."""
+        """The first row to use: that which keeps most cells or, as shared history is scarcer, the earliest."""
         if self.maturities is not None:
             return int(self._rows[self._seen[:, self._asked_for].any(axis=1).argmax()]) if has_others else 0
         firsts = np.sort(self._complete_from[self._complete_from < len(self._rows)])
@@ -105,7 +105,7 @@ class CurveChanges:
         return self._rows[rows], self._asked_for
 
     def take(self, rows: Array, columns: Array, start: int) -> tuple[Curve, Levels, Array, Array]:
-        """With the yields at the start and the end of each row."""
+        """The curve and its levels, with the yields at the start and the end of each row."""
         history, starts, ends = self.history, self.pairs.starts[rows], self.pairs.ends[rows]
         if not self.transform.is_linear:
             with about_curve(history.name):

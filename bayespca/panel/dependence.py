@@ -15,7 +15,7 @@ _PART_OF_THE_MIX = 0.05
 
 
 def check_independent(changes: Array, columns: Columns) -> None:
-    """For absolute changes (row, column). Curves are dependent if they are so at most of the maturities they share."""
+    """Refuse curves whose absolute changes (row, column) are dependent at most of the maturities they share."""
     found: Counter[tuple[int, ...]] = Counter()
     for maturity in np.unique(columns.maturities):
         shared = np.flatnonzero(columns.maturities == maturity)

@@ -58,7 +58,7 @@ def filled_from_neighbours(values: Array, curves: Array) -> tuple[Array, Array]:
 
 
 def chained_means(values: Array) -> Array:
-    """Of one curve's columns: the longest history's own, and each other's by its spread to the nearest longer one."""
+    """The means of one curve's columns. A late one's is the nearest longer one's plus their mean spread."""
     observed, means = ~np.isnan(values), np.full(values.shape[1], np.nan)
     ever_together = observed.T.astype(float) @ observed > 0
     for column in np.argsort(-observed.sum(axis=0), kind="stable").tolist():

@@ -45,7 +45,7 @@ def for_each(option: str, value: Any, names: list[str | None], default: Any = No
 
 
 def tidied(curves: Curves) -> dict[str | None, pd.DataFrame]:
-    """Each in the form that `read_curves` gives, with its conventions."""
+    """Put each curve in the form that `read_curves` gives, with its conventions."""
     found = {}
     for name, given in by_name(curves).items():
         with about_curve(name):

@@ -70,6 +70,6 @@ class Steps:
         return self.days == _DAYS_PER_MONTH
 
     def changes(self, change: Callable[[Array, Array], Array]) -> Array:
-        """Scaled to steps of length 1. NaN for the stump of a month."""
+        """The steps' changes, scaled to a length of 1. NaN for the stump of a month."""
         levels = self.yields.to_numpy()
         return change(levels[:-1], levels[1:]) / np.sqrt(np.where(self.lengths, self.lengths, np.nan))[:, None]

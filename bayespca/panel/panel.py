@@ -143,12 +143,12 @@ class Panel(Displayed):
 
     @property
     def rows_per_independent_row(self) -> float:
-        """From overlap alone."""
+        """How many rows are worth one independent row, from overlap alone."""
         return self._variance_inflation[1]
 
     @property
     def divisor(self) -> float:
-        """For second moments. Demeaning overlapping rows takes about overlap / n of the variance with it."""
+        """The divisor of second moments. Demeaning overlapping rows takes about overlap / n of the variance."""
         return len(self.values) - self.overlap + 1
 
     @property
@@ -251,13 +251,13 @@ class Panel(Displayed):
         )
 
     def with_changes(self, changes: Array) -> "Panel":
-        """With other values in its cells, which are demeaned."""
+        """This panel with other changes, which are demeaned."""
         centred, mean = demeaned(changes, self.data["date"].to_index(), self.columns, self.has_chained_means)
         return replace(self, data=self.data.copy(data=centred), mean=self.mean.copy(data=mean))
 
     @property
     def changes(self) -> Array:
-        """As they happened, with their mean."""
+        """The changes as they happened, with their mean."""
         return self.values + self.mean.values
 
     def starting_curves(self) -> Array:

@@ -51,7 +51,7 @@ def component_correlations(fit: Posterior, curves: Sequence[Posterior], ci_prob:
 
 
 def shared_maturities(first: Curve, second: Curve) -> Array:
-    """Those that both curves have; failing any, those of either that lie within both."""
+    """The maturities that both curves have; failing any, those of either that lie within both."""
     if len(shared := np.intersect1d(first.maturities, second.maturities)):
         return shared
     either = np.union1d(first.maturities, second.maturities)
@@ -86,7 +86,7 @@ def _basis_summary(fit: Posterior, weights: Array, ci_prob: float) -> Array:
 
 
 def basis_table(fit: Posterior) -> pd.DataFrame | None:
-    """Of each two curves, near 2, 10 and 30 years."""
+    """The volatility of the basis between each two curves, near 2, 10 and 30 years."""
     labels, weights = [], []
     for first, second in combinations(fit.panel.curves, 2):
         if len(shared := shared_maturities(first, second)):

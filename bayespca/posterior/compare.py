@@ -113,7 +113,7 @@ def entry_summaries(fit: Estimate, residual: str, ci_prob: float = CI_PROB) -> t
 
 
 def _entry_summaries(draws: Covariances, classical: Array, ci_prob: float) -> Array:
-    """One row of the matrix at a time."""
+    """Summarise one row of the matrix at a time, to bound the memory."""
     size = draws.size
     loadings, deviations = np.ascontiguousarray(draws.loadings.T), np.ascontiguousarray(draws.standard_deviations().T)
     reciprocals, noise_variances = 1 / deviations, draws.noise.T**2

@@ -87,7 +87,7 @@ def diagnose_scores(posterior: xr.Dataset, statistics: xr.Dataset) -> Diagnosis:
 
 
 def diagnose_components(posterior: xr.Dataset, statistics: xr.Dataset, panel: Panel) -> Diagnosis:
-    """Of one curve's own components in a joint fit."""
+    """Diagnose one curve's own components in a joint fit."""
     loadings = posterior.variables["loadings"].values
     quantities = {"loadings": _loadings(loadings, panel.labels)} | _by_component(posterior)
     return _judge(quantities, statistics, ties(loadings.reshape(-1, *loadings.shape[2:])))

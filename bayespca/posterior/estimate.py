@@ -63,7 +63,7 @@ class Estimate:
         return {}
 
     def once[Result](self, key: Hashable, compute: Callable[[], Result]) -> Result:
-        """For what is slow to work out, and is asked for more than once."""
+        """Compute a result at its first use, and keep it."""
         if key not in self._remembered:
             self._remembered[key] = compute()
         return self._remembered[key]

@@ -15,7 +15,7 @@ type Groups = dict[str, xr.Dataset]
 
 
 def posterior_group(draws: Draws, chains: int, dims: Dims, columns: Columns) -> xr.Dataset:
-    """From draws with all chains along their first axis. `dims` has those of any variables of the model's own."""
+    """Label draws that have all chains along their first axis. `dims` has those of any further variables."""
     count, k = len(draws["loadings"]) // chains, draws["loadings"].shape[-1]
     known = {
         **dict.fromkeys(("W", "loadings", "components"), (columns.dim, "component")),
@@ -35,7 +35,7 @@ def posterior_group(draws: Draws, chains: int, dims: Dims, columns: Columns) -> 
 
 
 def identified_first(posterior: xr.Dataset) -> xr.Dataset:
-    """In the order that `az.summary` should list them. W comes last, since its rotation is arbitrary."""
+    """Order the variables as `az.summary` should list them. W comes last, since its rotation is arbitrary."""
     first = [name for name in ("eigenvalues", "score_sd", "df", "sigma", "loadings", "components") if name in posterior]
     others = sorted((name for name in posterior.data_vars if name not in first), key=lambda name: name == "W")
     return posterior[[*first, *others]]

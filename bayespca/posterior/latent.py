@@ -175,7 +175,7 @@ class Posterior(Estimate):
         ]
 
     def view_table(self, residual: str = "observed", ci_prob: float = CI_PROB) -> pd.DataFrame:
-        """Of `covariances(residual)`, at the latest curve and state."""
+        """What the views did to `covariances(residual)`, at the latest curve and state."""
         views, conditions = self.scaling.views, Conditions.latest(self.rows, self.scaling.tails)
         if stored := self.groups.get("without_views"):
             # Formats 1 and 2 kept the figures that the data alone gave.
@@ -186,7 +186,7 @@ class Posterior(Estimate):
         return view_effects.view_table(views, conditions, alone, posterior, ci_prob)
 
     def forecast_view_table(self, forecast: Forecast, residual: str, base: Array) -> pd.DataFrame:
-        """The same for one of its forecasts, on any base curve."""
+        """What the views did to one of this posterior's forecasts, on any base curve."""
         views, conditions = self.scaling.views, forecast.conditions(base)
         draws = self._unconditioned(DATA_ALONE, residual), forecast.on(base).covariances
         alone, posterior = (view_effects.measure(views, part, conditions) for part in draws)
@@ -212,7 +212,7 @@ class Posterior(Estimate):
         return Problem.of(self.panel, self.settings)
 
     def prior_draws(self, rng: np.random.Generator) -> Draws:
-        """As many as the posterior has, with the same variables, and before any views."""
+        """Draw from the prior before any views, as often as the posterior has draws and with its variables."""
         drawn = prior_draws(self._problem, len(self.model_covariance), rng)
         return identified(drawn, self.evidence.axes[:, : self.settings.k])
 

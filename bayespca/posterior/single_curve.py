@@ -57,7 +57,7 @@ class CurvePosterior(Posterior):
 
     @cached_property
     def model_covariance(self) -> Covariances:
-        """With the signs of the curve's own components, as contributions need."""
+        """The curve's block, signed like the curve's own components, as contributions need."""
         turned, k = self._block.loadings.copy(), self.settings.k
         turned[..., :k] = aligned(turned[..., :k], self.draws("loadings").mean(axis=0))
         return replace(self._block, loadings=turned)

@@ -37,7 +37,7 @@ def first_tier(model: Tiered, scaling: Scaling) -> tuple[Latent, Panel] | None:
 
 
 class TieredPosterior(Posterior):
-    """Its groups are those of the first tier. Its only covariance is the one for risk, which has every column."""
+    """A posterior whose groups are the first tier's. Its only covariance is that for risk, which has every column."""
 
     has_noise: ClassVar[bool] = False
     residual_notes: ClassVar[dict[str, str]] = dict.fromkeys(RESIDUALS, Posterior.residual_notes["observed"])

@@ -234,7 +234,7 @@ def check_currency(currency: object) -> str:
 
 
 def in_words(kind: str, basis: str, compounding: str, averaged: bool) -> str:
-    """For example "nominal par yields, with two coupons a year"."""
+    """Describe a curve, as in "nominal par yields, with two coupons a year"."""
     rates = {"zero": "zero-coupon rates", "par": "par yields", "forward": "forward rates", UNKNOWN: "yields"}[kind]
     if basis != UNKNOWN:
         rates = f"{'implied inflation' if basis == 'inflation' else basis} {rates}"

@@ -36,7 +36,7 @@ _DIRECTION = re.compile(r"pay|paid|receive|received|in|out|inflow|outflow|asset|
 
 
 def words(name: str) -> str:
-    """In lower case and parted by spaces: "term months" of "TermMonths" and of "term_(months)"."""
+    """A heading's words in lower case: "term months" for "TermMonths" and for "term_(months)"."""
     return " ".join(re.findall(r"[^\W_]+", clean(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))))
 
 
@@ -52,7 +52,7 @@ def subject(name: str) -> str | None:
 
 
 def time_unit(name: str, titles: str, longest: float) -> str:
-    """Of bare numbers under a heading. A plain term is in years, unless the titles or its size put that in doubt."""
+    """The unit of bare numbers under a heading. A plain term is in years, unless titles or its size cast doubt."""
     said = words(name).split()
     units = {unit for unit, spelt in _UNITS.items() for word in said if re.fullmatch(spelt, word)}
     is_understood = all(re.fullmatch("|".join([_TERM, _FILLERS, *_UNITS.values()]), word) for word in said)

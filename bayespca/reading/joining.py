@@ -56,7 +56,7 @@ def _told_apart_by_name(tables: list[YieldTable]) -> list[YieldTable]:
 
 
 def _wanted(tables: list[YieldTable], hints: Hints) -> list[YieldTable]:
-    """Without those that are known not to be what the user asks for, unless that leaves none."""
+    """Drop the tables that are known not to be what the user asks for, unless that leaves none."""
     wanted = hints.stated
     for basis in set(map(clean, hints.series)) & set(BASES):
         wanted = wanted.filled_from(Convention(basis=basis))
@@ -87,7 +87,7 @@ def _check_no_strangers(tables: list[YieldTable]) -> None:
 
 
 def join(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    """One frame, in order of date and maturity."""
+    """Join the tables into one frame, in order of date and maturity."""
     curves = pd.concat(frames) if len(frames) > 1 else frames[0]
     if curves.index.has_duplicates:
         curves = unstack_yields(pd.concat([frame.stack() for frame in frames]))

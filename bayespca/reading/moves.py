@@ -62,7 +62,7 @@ def _stub(table: SmallTable) -> Column:
 
 
 def _basis_points(table: SmallTable, stub: Column, columns: list[Column]) -> Array:
-    """Only a row's or a column's own label can say that it is in percentage points."""
+    """The moves in basis points. Only a row's or a column's label can say that it is in percentage points."""
     values = np.column_stack([table.amounts(one, is_money=False) for one in columns])
     cells = np.column_stack([one.cells for one in columns])
     by_column = np.array([stated_units([one.name]) == {"percent"} for one in columns])

@@ -175,7 +175,7 @@ def _all_histories(
 
 
 def _recorded_currency(paths: Sequence[Source]) -> str | None:
-    """That of tables which were read before."""
+    """The currency of any tables that were read before."""
     found = {path.attrs.get("currency", UNKNOWN) for path in paths if isinstance(path, pd.DataFrame)} - {UNKNOWN}
     if len(found) > 1:
         raise ValueError(f"These tables are in different currencies: {format_list(sorted(found))}. Read them apart.")

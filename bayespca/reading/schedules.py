@@ -75,7 +75,7 @@ def _complete(column: Column) -> Column:
 
 
 def _time_column(clocks: list[Column]) -> Column:
-    """That of terms, or else of dates, or else of calendar years. The date of the valuation may stand on every row."""
+    """The column of terms, or else of dates, or else of calendar years. A column of one repeated value comes last."""
     if not clocks:
         raise ValueError(f"it needs a column of times, headed 'years' or 'date'. Or name it with {option('times')}.")
     return min(clocks, key=lambda one: (len(one.values) == 1, has_calendar_years(one), has_dates(one)))
@@ -84,7 +84,7 @@ def _time_column(clocks: list[Column]) -> Column:
 def _amount_columns(
     table: SmallTable, times: Column, others: list[Column], amounts: str | Sequence[str] | None
 ) -> tuple[list[Column], list[Column]]:
-    """Those to add up, and those that are passed over by choosing them."""
+    """The columns to add up, and those that this choice passes over."""
     found = [one for one in others if one.has_figures and not headings.is_harmless(one.name, one.values)]
     found = [one for one in found if not (one.name and headings.is_note(one.name, one.values))]
     chosen = found if amounts is None else table.named("amounts", amounts)
@@ -105,7 +105,7 @@ def _amount_columns(
 def without_totals(
     table: SmallTable, key: Column, amounts: Array, finds_unnamed: bool = True
 ) -> tuple[SmallTable, Array]:
-    """And a mask of the rows kept. A total must be the sum of those next to it, of those of its key, or of all."""
+    """Drop totals, and mark the rows kept. A total must sum the rows next to it, those of its key, or all."""
     keys, is_total = np.array(list(map(label_text, key.cells))), np.zeros(len(amounts), bool)
     for column in table.columns:
         if column is key or not column.has_figures:

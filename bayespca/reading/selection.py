@@ -104,7 +104,7 @@ def _boundary(character: str, lookaround: str) -> str:
 
 
 def one_curve(series: Sequence[Series], setting: Setting, hints: Hints) -> list[Series]:
-    """Those of some series with maturities that make one curve, each with what it is."""
+    """Pick the series that make one curve, and say what each is."""
     if prices := next(filter(_PRICES.fullmatch, map(clean, setting.titles)), None):
         raise ValueError(f"it is titled {prices!r}, so it seems to hold prices and not yields. Convert them first.")
     series = _identified(series, setting)
@@ -178,7 +178,7 @@ def as_stated[T](items: Sequence[T], convention_of: Callable[[T], Convention], s
 
 
 def _preferred(series: list[Series]) -> list[Series]:
-    """Unless told otherwise: nominal government zero rates on single days, or the nearest that the table has."""
+    """Prefer nominal government zero rates on single days, or the nearest that the table has."""
 
     def without(is_other: Callable[[Series], bool]) -> list[Series]:
         return [one for one in series if not is_other(one)] or series

@@ -76,7 +76,7 @@ class Column:
         return {clean(cell) for cell in set(self.cells) if not is_gap(cell)}
 
     def factors_to_percent(self) -> Array:
-        """Of the cells that carry their own unit, in writing or in a workbook's format. NaN for bare numbers."""
+        """The factor to percent of each cell that has a unit, written or as a format. NaN for bare numbers."""
         factors = np.where([isinstance(cell, Percentage) for cell in self.cells], TO_PERCENT["decimal"], np.nan)
         for unit, marked in written_units(self.cells).items():
             factors[marked] = TO_PERCENT[unit]
@@ -206,7 +206,7 @@ def table_of(grid: Grid, reading: Reading) -> SmallTable:
 
 
 def _bare(cell: object) -> str:
-    """Without its currency or unit. Excel's accounting format writes zero as a currency and a dash."""
+    """A cell without its currency or unit. Excel's accounting format writes zero as a currency and a dash."""
     text, currencies = _CURRENCY.subn("", clean(cell).replace("\u2212", "-"))
     text = re.sub(r"(?<=[-+(]) +| *(?:%|bps?)$", "", text.strip())
     return "0" if currencies and text == "-" else text

@@ -139,7 +139,7 @@ def documents(
 
 
 def only_grid(path: Path, is_key: IsKey, sheet: str | None, encoding: str | None) -> Grid:
-    """Of a text file, or of a workbook's named sheet or only one in use."""
+    """The grid of a text file, or of a workbook's named sheet or only sheet in use."""
     check_encoding(encoding)
     with naming(str(path)):
         found, _ = documents(path.name, read_bytes(path), is_key, encoding)
@@ -195,7 +195,7 @@ def _is_workbook(archive: zipfile.ZipFile) -> bool:
 
 
 def _check_sheet_sizes(archive: zipfile.ZipFile) -> None:
-    """One stray cell far down a sheet would make the whole rectangle up to it be allocated."""
+    """Refuse a vast sheet. One stray cell far down would have the whole rectangle up to it allocated."""
     for member in archive.namelist():
         if member.startswith("xl/worksheets/"):
             with archive.open(member) as sheet:

@@ -63,7 +63,7 @@ def exceeded_capital(name: str, results: Figures) -> list[Finding]:
 
 
 def choices_that_matter(results: Figures) -> list[Finding]:
-    """For each portfolio's capital, or else for the first stress."""
+    """The choices that move each portfolio's capital, or else the first stress, beyond its interval."""
     table = results.sensitivity
     assert table is not None
     questions = {f"the {table.attrs['label']} rise": (table["up"], *table.iloc[0][["up_lower", "up_upper"]])}
@@ -86,7 +86,7 @@ def as_reported(line: str, results: Figures) -> str:
 
 
 def said_once(chapters: Chapters, results: Figures) -> Chapters:
-    """Without the warnings, which are on the first screen, and without repeats but those that explain a blank."""
+    """Drop warnings, which are on the first screen, and repeated lines, unless they explain a blank."""
     said: set[str] = set()
 
     def pruned(item: Item) -> Item:

@@ -119,7 +119,7 @@ def paths_section(results: Figures) -> Section:
 
 
 def backtest_sections(record: Backtest, results: Figures) -> list[Section]:
-    """Of the model that gives the capital, beside classical PCA."""
+    """The backtest of the model that gives the capital, beside classical PCA."""
     lines = [record.settings[0], "Views are left out, since they rest on what is known today."][
         : 1 + bool(results.spec.views)
     ]

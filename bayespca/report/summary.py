@@ -124,5 +124,5 @@ def _findings(findings: Sequence[Finding]) -> Section:
 
 
 def first_screen(results: Figures, findings: Sequence[Finding]) -> list[Section]:
-    """All but the verdict."""
+    """The sections that follow the verdict on the first screen."""
     return [_components(results), _stresses(results), _capital(results), _findings(findings)]

@@ -32,7 +32,7 @@ def _by_statistic(values: xr.DataArray) -> pd.DataFrame:
 
 
 def _index(values: xr.DataArray) -> pd.MultiIndex:
-    """Of every cell. A column of several curves is given as its curve and its maturity."""
+    """An index of every cell. A column of several curves is given as its curve and its maturity."""
     names = []
     for dim in map(str, values.dims):
         names += [dim.replace("column", part) for part in ("curve", "maturity")] if dim.startswith("column") else [dim]
@@ -72,7 +72,7 @@ def path_table(results: Figures) -> pd.DataFrame:
 
 
 def result_tables(results: Figures) -> dict[str, pd.DataFrame]:
-    """By file name. Volatilities and stresses are in the report's units, and covariances in those of the changes."""
+    """The tables by file name. Volatilities and stresses are in the report's units, covariances in the changes'."""
     fit = results.fit
     shown = shown_residual(fit.estimate, results.risk.residual)
     found, (unit, factor) = fit.compare(shown), fit.panel.unit

@@ -115,7 +115,7 @@ class Repriced:
         return self._scale * (self._unmoved - self._values(moves, np.float32 if rough else np.float64))
 
     def slopes(self, moves: Array, directions: Array) -> Array:
-        """By forward differences."""
+        """The loss's slopes along some directions, by forward differences."""
         sizes = np.maximum(np.abs(directions).max(axis=2, keepdims=True), 1e-300)
         points = np.concatenate([moves[:, None], moves[:, None] + _STEP * directions / sizes], axis=1)
         losses = self.loss(points.reshape(-1, moves.shape[1])).reshape(len(moves), -1)
@@ -140,7 +140,7 @@ class Book:
 
     @property
     def value(self) -> float:
-        """Of the cash flows; NaN if there are none."""
+        """The present value of the cash flows; NaN if there are none."""
         values = [holding.value for _, holding in self.holdings if not isinstance(holding, Linear)]
         return sum(values) if values else np.nan
 
@@ -150,7 +150,7 @@ class Book:
 
     @property
     def loses_without_limit_as_rates_rise(self) -> bool:
-        """On a curve whose changes are logs."""
+        """Whether any holding does so on a curve whose changes are logs."""
         logs = (holding for curve, holding in self.holdings if not curve.transform.is_linear)
         return any(holding.loses_without_limit_as_rates_rise for holding in logs)
 
@@ -166,7 +166,7 @@ class Book:
         return np.sum([holding.loss(moves[:, curve.span], rough) for curve, holding in self.holdings], axis=0)
 
     def gradient(self, moves: Array) -> Array:
-        """Of the loss, for each percentage point in each column."""
+        """The gradient of the loss, for each percentage point in each column."""
         gradient = np.zeros(moves.shape)
         for curve, holding in self.holdings:
             gradient[:, curve.span] += holding.gradient(moves[:, curve.span])
@@ -177,7 +177,7 @@ class Book:
         return self.gradient(np.zeros((1, size)))[0]
 
     def slopes(self, moves: Array, directions: Array) -> Array:
-        """Of the loss at each of some moves, along its own directions (scenario, direction, column)."""
+        """The loss's slopes at each move, along that move's directions (scenario, direction, column)."""
         slopes = np.zeros(directions.shape[:2])
         for curve, holding in self.holdings:
             at, along = moves[:, curve.span], directions[..., curve.span]

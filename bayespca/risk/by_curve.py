@@ -14,7 +14,7 @@ _SHARE_GRADIENTS = 4
 
 
 def by_curve(whole: Tail, ci_prob: float) -> pd.DataFrame:
-    """All on the same scenarios. The intervals are of each draw's own figure."""
+    """Split a value at risk by curve, on the same scenarios. The intervals are of each draw's own figure."""
     valuer, curves = whole.valuer, whole.valuer.book.curves
     parts = [replace(valuer, book=valuer.book.on_curve(curve)) for curve in curves]
     alone = [whole] if len(parts) == 1 else [Tail(part, whole.level, whole.count) for part in parts]

@@ -205,7 +205,7 @@ def _out_of_sample_factor(forecast: Forecast, fit: Estimate, hedged: Array, inst
 
 
 def _zero_coupon_bond(years: float, curve: Curve, portfolio: Portfolio, base: Base) -> CashFlows:
-    """It reads the curve as the portfolio does, but is a market's bond: it has no spread and no regulatory curve."""
+    """A market bond that reads the curve as the portfolio does, but with no spread and no regulatory curve."""
     like = (leg for leg in portfolio.legs if isinstance(leg, CashFlows) and base.columns.curve(leg.curve) is curve)
     conventions = next((leg.conventions for leg in like), Conventions())
     return CashFlows(
@@ -214,7 +214,7 @@ def _zero_coupon_bond(years: float, curve: Curve, portfolio: Portfolio, base: Ba
 
 
 def _amounts(draws: Covariances, exposures: Array, method: str) -> Array:
-    """(draw, instrument), from the exposures of the book and then of each instrument."""
+    """The amounts (draw, instrument) to hold, from the exposures of the book and then of each instrument."""
     sizes = np.linalg.norm(exposures[1:], axis=1)
     book, instruments = exposures[0], exposures[1:] / sizes[:, None]
     if method == "components":

@@ -172,7 +172,7 @@ def _start(options: dict[str, Any]) -> dt.date | None:
 
 
 def _terms(maturity: Maturity, frequency: int, options: dict[str, Any]) -> tuple[Array, Array, dt.date | None]:
-    """As `coupon_times` takes them."""
+    """The terms in the form that `coupon_times` takes."""
     if isinstance(maturity, str | dt.date):
         maturities = np.array([as_date(maturity, "maturity")], "datetime64[D]")
     else:

@@ -80,7 +80,7 @@ def losses_under(
 
 
 def _rules_behind(moves: pd.DataFrame, base: Base) -> str | None:
-    """Those whose `standard_shocks` on one of the base curves are these moves."""
+    """The rules, if any, whose `standard_shocks` on one of the base curves are these moves."""
     for (name, rules), curve in product(RULES.items(), base.curves):
         if tuple(moves.index) == rules.scenarios == Rules.scenarios and moves.columns.isin(curve.whole.index).all():
             yields = curve.whole[moves.columns]
@@ -91,7 +91,7 @@ def _rules_behind(moves: pd.DataFrame, base: Base) -> str | None:
 
 
 def _row(move: Any, curve: str | None = None) -> pd.DataFrame:
-    """From a parallel move, moves by maturity, or either by name of curve."""
+    """One row of moves, from a parallel move, moves by maturity, or either by name of curve."""
     if isinstance(move, Real):
         move = {1.0: move}
     if not isinstance(move, Mapping | pd.Series) or not len(move):
@@ -130,7 +130,7 @@ def _label(label: Any) -> tuple[str | None, float]:
 
 
 def _by_curve(table: pd.DataFrame, base: Base) -> dict[Curve, pd.DataFrame]:
-    """In percentage points. A maturity without a curve is that of every curve."""
+    """Split moves by curve, in percentage points. A maturity without a curve applies to every curve."""
     values = numeric(table).to_numpy() / 100
     if len(gaps := np.argwhere(np.isnan(values))):
         raise ValueError(f"The move {table.index[gaps[0, 0]]!r} has no figure at {table.columns[gaps[0, 1]]}.")

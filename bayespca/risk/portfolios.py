@@ -100,7 +100,7 @@ class Leg(Portfolio):
         return f"{text} From {self.source}" if self.source else text
 
     def describe(self, base: BaseCurve) -> list[str]:
-        """With the conventions that this base leads to."""
+        """Sentences on the conventions that it is valued with on this base."""
         raise NotImplementedError
 
     def scaled(self, factor: float) -> "Leg":
@@ -118,7 +118,7 @@ class Leg(Portfolio):
 
 
 def _counted(legs: list[Leg]) -> str:
-    """Of one kind, and on one curve."""
+    """Count the entries of legs that are of one kind and on one curve."""
     return format_count(sum(leg.schedule.shape[1] for leg in legs), *legs[0].nouns) + legs[0]._where
 
 

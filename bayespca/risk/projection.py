@@ -37,18 +37,18 @@ class Projection(Displayed):
 
     @property
     def quantiles(self) -> pd.DataFrame:
-        """Of the value, by year and level."""
+        """The quantiles of the value, by year and level."""
         return self.values.quantile(LEVELS, "scenario").T.to_pandas()
 
     @property
     def chance_below(self) -> pd.Series:
-        """By year: that the value has been below the `threshold` at any year's end so far, or today."""
+        """By year, the chance that the value has been below the `threshold` today or at any year's end so far."""
         is_below = self.values.values < self.threshold - 1e-9 * np.abs(self.cash.values).max()
         return pd.Series(np.logical_or.accumulate(is_below, axis=1).mean(axis=0), self.values.indexes["year"])
 
     @property
     def probability(self) -> float:
-        """Of ever being below the `threshold`."""
+        """The chance of ever being below the `threshold`."""
         return float(self.chance_below.iloc[-1])
 
     def sections(self) -> list[Section]:

@@ -12,7 +12,7 @@ from bayespca.risk.tail import Revaluation
 
 
 def ranks(losses: Array, simulated: Array, panel: Panel) -> dict[str, Array]:
-    """Each one's percentile, and the years between losses or gains so large: infinite if no scenario has one."""
+    """Each loss's percentile, and the years between losses or gains so large: infinite if no scenario has one."""
     below = np.searchsorted(np.sort(simulated), losses) / len(simulated)
     chances = np.where(losses < 0, below, 1 - below)
     with np.errstate(divide="ignore"):
@@ -24,7 +24,7 @@ def ranked(table: pd.DataFrame, valuer: Revaluation, count: int) -> pd.DataFrame
 
 
 def worst_periods(panel: Panel, portfolio: Portfolio, base: Base, count: int) -> pd.DataFrame:
-    """By the date of its end: the worst row, then the worst that shares no step with it, and so on."""
+    """The worst row, then the worst that shares no step with it, and so on, by the date of its end."""
     book, changes = portfolio.on(base), panel.changes
     free = np.ones(len(changes), bool)
     for curve in book.curves:

@@ -16,7 +16,7 @@ _MUCH = 0.1
 
 
 def share_beyond(portfolio: Portfolio, base: Base, curve: Curve, years: float) -> float:
-    """Of the sensitivity to a parallel move of one curve, with payments and receipts both counted as positive."""
+    """The share of a curve's parallel sensitivity that lies beyond a maturity. Payments count as receipts do."""
     whole = later = 0.0
     for leg in (leg for leg in portfolio.legs if base.columns.curve(leg.curve) is curve):
         times, amounts = np.abs(leg.schedule)

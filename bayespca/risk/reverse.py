@@ -74,7 +74,7 @@ def reverse(forecast: Forecast, portfolio: Portfolio, base: Base, loss: float, c
 
 @dataclass(frozen=True)
 class _Search:
-    """Among standardised scores, where the likeliest is the nearest to zero. There the loss rises straight outward."""
+    """Search standardised scores for the nearest to zero that costs the loss. There the gradient points outward."""
 
     valuer: Revaluation
     loss: float

@@ -100,7 +100,7 @@ def scenario_table(
 
 
 def _on_grid(curve: Curve, base: BaseCurve, conventions: Conventions, years: Array) -> Callable[[Array], Array]:
-    """From moves at the modelled maturities to yields at others."""
+    """A function from moves at the modelled maturities to yields at others."""
     if conventions.regulatory:
         discount = DiscountCurve(base.whole, base.type, conventions, years)
         carry = conventions.carrying.weights(curve.maturities, discount.maturities)

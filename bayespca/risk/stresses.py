@@ -58,7 +58,7 @@ def stresses(forecast: Forecast, fit: Estimate, base: Base, level: float, ci_pro
 def maturity_stresses(
     forecast: Forecast, fit: Estimate, base: Base, level: float, ci_prob: float, only: list[int] | None = None
 ) -> Array:
-    """In basis points, (direction, column, statistic). If `only` some columns are wanted, the rest are NaN."""
+    """Stresses (direction, column, statistic) in basis points. If `only` some columns are wanted, the rest are NaN."""
     forecast, size = forecast.on(base.yields), forecast.covariances.size
     wanted, weights = (slice(None), None) if only is None else (only, np.eye(size)[only])
     classical = ndtri(level) * np.sqrt(np.diag(fit.moments.covariance))[wanted]

@@ -34,13 +34,13 @@ class Revaluation:
         return self.book.loss(self.forecast.moves(self.base, changes), rough)
 
     def gradient(self, changes: Array) -> Array:
-        """Of the loss in changes that include the mean."""
+        """The gradient of the loss, at changes that include the mean."""
         transform = self.forecast.panel.transform
         moves = transform.move(self.base, changes)
         return self.book.gradient(moves) * transform.slope(self.base + moves)
 
     def slopes(self, changes: Array, directions: Array) -> Array:
-        """The same along each one's own directions (scenario, direction, column)."""
+        """The loss's slopes at each change, along that change's directions (scenario, direction, column)."""
         transform = self.forecast.panel.transform
         moves = transform.move(self.base, changes)
         return self.book.slopes(moves, directions * transform.slope(self.base + moves)[:, None])
@@ -76,7 +76,7 @@ class _Screened(Revaluation):
 
     @classmethod
     def around(cls, valuer: Revaluation, share: float) -> "_Screened":
-        """It spares the worst `share` of a trial, allowing for the largest error of a linear fit there.
+        """Fit the screen to a trial. Its floor lies below the worst `share`, by the linear fit's largest error.
 
         So a book that is far from linear has every scenario revalued.
         """
@@ -100,13 +100,13 @@ def _largest(values: Array, count: int) -> Array:
 
 
 def _measures(losses: Array, tail: float) -> Array:
-    """From losses, worst first, of which `tail` (not always whole) lie beyond the level."""
+    """Value at risk and expected shortfall, from losses sorted worst first, of which `tail` lie beyond the level."""
     quantile = np.interp(tail - 0.5, np.arange(len(losses)), losses)
     return np.array([quantile, quantile + np.maximum(losses - quantile, 0).sum() / tail])
 
 
 class Tail:
-    """Each pair of figures is the value at risk and the expected shortfall."""
+    """A book's worst scenarios. Each pair of figures is the value at risk and the expected shortfall."""
 
     def __init__(self, valuer: Revaluation, level: float, count: int) -> None:
         self.valuer, self.level, self.count = valuer, check_level(level), check_integer("n", count, 1, MAX_SCENARIOS)
@@ -159,18 +159,18 @@ class Tail:
 
     @cached_property
     def gradients(self) -> Array:
-        """Of the loss, in a few scenarios near the value at risk."""
+        """The loss's gradients in a few scenarios near the value at risk."""
         changes = self.near.changes[evenly_spaced(len(self.near.changes), _GRADIENTS)]
         return self.valuer.gradient(changes + self.valuer.forecast.mean)
 
     @cached_property
     def _sizes(self) -> Array:
-        """Of the moves that hurt this book, in each draw: its quantile along the gradients."""
+        """The size of the moves that hurt this book, in each draw: its quantile along the gradients."""
         quantiles = self.valuer.forecast.draw_quantiles(self.level, self.gradients)
         return np.exp(np.log(np.maximum(quantiles, 1e-300)).mean(axis=1))
 
     def interval(self, ci_prob: float) -> Array:
-        """(end, measure), for known parameters: at each end of the posterior for the size of the moves.
+        """The figures (end, measure) for known parameters, at each end of the posterior for the moves' size.
 
         Stretching every scenario from its own draw's size to a common one gives the losses under that size, without
         simulating each draw apart. That is exact for a linear position, and right to first order for any other.

@@ -56,7 +56,7 @@ class ValueAtRisk(Displayed):
 
     @property
     def monte_carlo_error(self) -> float:
-        """Of the value at risk."""
+        """The Monte Carlo error of the value at risk."""
         return float(self.table.at["value_at_risk", "monte_carlo_error"])
 
     def __float__(self) -> float:

@@ -28,7 +28,7 @@ _WORST_PERIODS, _NEGLIGIBLE_SHARE = 5, 0.01
 
 
 def rules_in_force(spec: Spec, risk: RiskModel, base: Base) -> str:
-    """Unless stated, the UK's for sterling curves, and otherwise the EU's at the base date."""
+    """The rules stated; or else the UK's for sterling curves, and the EU's at the base date for others."""
     if spec.risk.standard_formula:
         return spec.risk.standard_formula
     if {curve.type.currency for curve in base.curves} == {"GBP"}:
@@ -47,7 +47,7 @@ def _reaches(classical: RiskModel, portfolio: Portfolio, base: Base) -> bool:
 
 
 def rules_that_apply(spec: Spec, risk: RiskModel, base: Base) -> list[str]:
-    """Those in force, and any that will replace them."""
+    """The rules in force, and any that will replace them."""
     in_force = rules_in_force(spec, risk, base)
     return [in_force, "solvency_ii_2027"] if in_force == "solvency_ii" else [in_force]
 
@@ -154,7 +154,7 @@ class Capital:
         )
 
     def standard_formula(self, rules: str) -> Array:
-        """Before and after hedging: the largest of its losses, and never below zero."""
+        """The standard formula before and after hedging: its largest loss, and never below zero."""
         if self.moves is None or rules not in self.moves.index:
             return np.full(2, np.nan)
         return np.maximum(self.moves.loc[rules, ["loss", "hedged_loss"]].max().to_numpy(), 0)

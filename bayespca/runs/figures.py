@@ -63,20 +63,20 @@ class Figures(Displayed):
 
     @property
     def model_name(self) -> str:
-        """Of the forecast, as a column's heading."""
+        """The forecast's name, as a column's heading."""
         name, state = self.forecast_fit.settings.volatility.name, str(self.spec.risk.state)
         return name if name == "constant" else f"{name}, {state.replace('_', ' ')}"
 
     @property
     def headline_columns(self) -> list[int]:
-        """From each curve's short end to its longest maturity."""
+        """The few columns that the first screen shows, from each curve's short end to its longest maturity."""
         curves = self.risk.panel.curves
         middle = (2, 5, 10, 20) if len(curves) == 1 else (10,)
         return [column for curve in curves for column in sorted({*curve.nearest(1, *middle), curve.columns[-1]})]
 
     @cached_property
     def views(self) -> pd.DataFrame | None:
-        """As they hold in the forecast."""
+        """The table of views, as they hold in the forecast."""
         if not self.forecast_fit.settings.views:
             return None
         return self.forecast_fit.estimate.forecast_view_table(self.risk.forecast, self.risk.residual, self.start.yields)
@@ -95,7 +95,7 @@ class Figures(Displayed):
 
     @property
     def rules(self) -> str:
-        """Of the standard formula that is set beside the capital."""
+        """The name of the standard formula that is set beside the capital."""
         return rules_in_force(self.spec, self.risk, self.start)
 
     @cached_property
@@ -104,7 +104,7 @@ class Figures(Displayed):
 
     @cached_property
     def shape_stresses(self) -> pd.DataFrame:
-        """In basis points, by (component, direction) and column. With several curves, each has its own components."""
+        """Stresses in basis points, by (component, direction) and column. Several curves each have their own."""
         columns, moves = self.risk.panel.columns, self.stresses["by_component"].values[..., 1]
         if columns.is_joint and self.risk.forecast.tails.is_common:
             moves = np.full((2, len(SHAPES), len(columns)), np.nan)

@@ -100,14 +100,14 @@ class Spec(Table):
         return self
 
     def changed(self, **tables: dict[str, Any]) -> "Spec":
-        """With some values of some tables replaced. None leaves a value as it is."""
+        """A copy with some values of some tables replaced. None leaves a value as it is."""
         found = self.model_dump(exclude_none=True)
         for name, values in tables.items():
             found[name] |= {key: value for key, value in values.items() if value is not None}
         return _validated(found, "The options")
 
     def with_curves(self, files: Mapping[str, list[str]]) -> "Spec":
-        """With these curves added, or their files replaced."""
+        """A copy with these curves added, or their files replaced."""
         found = self.model_dump(exclude_none=True)
         curves = {curve["name"]: curve for curve in found["curves"]}
         for name, paths in files.items():
@@ -128,7 +128,7 @@ class Spec(Table):
 
     @property
     def has_two_models(self) -> bool:
-        """One to describe history, and one to forecast. A specification that states its volatility has one for both."""
+        """Whether history and the forecast have a model each. They share one if the volatility is stated."""
         return self.model.volatility is None
 
     @property
@@ -249,7 +249,7 @@ def _validated(tables: dict[str, Any], name: str) -> Spec:
 
 
 def _migrated(spec: Spec) -> Spec:
-    """One that was saved before 0.3.0 keeps the defaults of its time."""
+    """Give a specification that was saved before 0.3.0 the defaults of its time."""
     if spec.data.fingerprint is None or spec.saved_by is not None:
         return spec
     return spec.changed(
@@ -260,7 +260,7 @@ def _migrated(spec: Spec) -> Spec:
 
 
 def _located(spec: Spec, folder: Path) -> Spec:
-    """With paths resolved against the specification's folder, and the small files read in."""
+    """Resolve paths against the specification's folder, and read the small files in."""
     tables = spec.model_dump(exclude_none=True)
     for table in (tables["data"], *tables["curves"], *tables["views"]):
         if "files" in table:

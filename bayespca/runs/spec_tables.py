@@ -113,7 +113,7 @@ class DataTable(FilesTable):
 
 
 class CurveTable(FilesTable):
-    """One of several. What it does not set is taken from [data]."""
+    """One of several curves. What it does not set is taken from [data]."""
 
     name: str
     base: BaseTable | None = None

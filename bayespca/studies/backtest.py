@@ -247,7 +247,7 @@ def _run(
 
 
 def _key(settings: str, known: Known, later: Later) -> str:
-    """Of all that a date's result depends on. Maturities that only later data have are no part of it."""
+    """A fingerprint of all that a date's result depends on. It omits maturities that only later data have."""
     tables = []
     for name, frame in known.items():
         seen = frame.loc[:, frame.notna().any()]

@@ -48,7 +48,7 @@ class Plan:
 
     @property
     def years(self) -> int:
-        """Of a horizon of several whole years, at which paths are scored too; otherwise 0."""
+        """The horizon in years, if it is several whole ones, so that paths are scored too; otherwise 0."""
         years = horizon_years(self.data.horizon)
         return round(years) if years == round(years) and 1 < years <= MAX_WANDERING_YEARS else 0
 
@@ -145,7 +145,7 @@ def _forecast(plan: Plan, fit: Estimate) -> Forecast:
 
 
 def _path_scores(plan: Plan, fit: Estimate, market: _Market, held: list[tuple[Book, float]]) -> list[Record]:
-    """Of the move to the paths' last year. They have no density, and so no log score."""
+    """Score the move to the paths' last year. Paths have no density, and so no log score."""
     later = fit.scaling.states("long_run")
     paths = simulate_paths(_forecast(plan, fit), later, Reversion(), market.base, plan.years, _SCENARIOS)
     moves = paths[:, -1] - market.base

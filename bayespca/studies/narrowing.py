@@ -28,7 +28,7 @@ _YEARS = (1, 2, 3, 5, 7, 10, 15, 20, 25, 30, 40, 50)
 def narrow_columns(
     model: Model, fit: Estimate, base: Base, followed: list[int], portfolios: Mapping[str, Portfolio], mean: Mean
 ) -> list[int] | None:
-    """Those followed, viewed or held as key rates, and a few along each curve in use. None if that saves little."""
+    """The columns followed, viewed or held as key rates, and a few along each curve. None if that saves little."""
     columns, needed = base.columns, set(followed)
     if not isinstance(model, Bayesian) or not model.is_thread_safe or (model.n_components or 0) > 5:
         return None
@@ -70,5 +70,5 @@ def narrowed(curves: Curves, data: ChangeOptions, columns: Columns, kept: list[i
 
 
 def with_fewer_chains(model: Bayesian) -> Bayesian:
-    """So many draws give a stress to about 0.2%, which is far inside what narrowing costs."""
+    """Run only enough chains to give a stress to about 0.2%, which is far less than the error of narrowing."""
     return replace(model, chains=min(model.chains, max(math.ceil(_ENOUGH_DRAWS / model.draws), 2)))

@@ -44,7 +44,7 @@ class VolatilityModels:
         return [fit for fit in (self.constant, self.conditional) if fit]
 
     def stresses(self, options: RiskOptions, base: Base, level: float) -> pd.DataFrame:
-        """By (model, column): the rise and fall in basis points, and the yields that they lead to, in percent."""
+        """The rise and fall in basis points, and the yields that they lead to in percent, by (model, column)."""
         cases = {
             "constant": (self.constant, "latest"),
             "conditional, latest": (self.conditional, "latest"),
