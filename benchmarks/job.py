@@ -1,41 +1,54 @@
 """The whole job against the time to import PyMC, and each option on 360 maturities against the plain fit."""
 
-import compileall
+import os
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 import bayespca as bp
-from bayespca.app.cli import app
-from benchmarks.common import COMMAND, DATA, ROOT, in_new_process, timed, verdict
+from benchmarks.common import DATA, ROOT, in_new_process, timed, verdict
 from benchmarks.coverage import monthly_covariance, random_walk
 
-IMPORT = [sys.executable, "-c", "import pymc, arviz, matplotlib.pyplot"]
+IMPORT = ["-c", "import pymc, arviz, matplotlib.pyplot"]
 WIDE = DATA / "lw_monthly.xlsx"
 
 
-def seconds_for(command):
-    return timed(subprocess.run, command, capture_output=True, check=True)[0]
+def installed(folder):
+    """The commands' folder, in an environment like a user's.
+
+    The developer's would slow both sides: ArviZ imports JAX if it finds it, and xarray imports Dask.
+    """
+    subprocess.run(["uv", "venv", "--quiet", "--python", sys.executable, folder], check=True)
+    subprocess.run(["uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", folder, ROOT], check=True)
+    return folder / "bin"
 
 
-def whole_run(name, files, repeats, most):
+def cost_of(command):
+    """Seconds, and peak memory in GB."""
+    start = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return time.perf_counter() - start, usage.ru_maxrss * 1024e-9
+
+
+def whole_run(commands, name, files, repeats, most):
     """The two commands take turns, so that a busy spell slows both."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [COMMAND, "run", *files, "--out", folder, "--overwrite"]
-        seconds_for(command)
-        importing, running = np.median([(seconds_for(IMPORT), seconds_for(command)) for _ in range(repeats)], axis=0)
+        command = [commands / "bayespca", "run", *files, "--out", folder, "--overwrite"]
+        cost_of(command)
+        costs = [(cost_of([commands / "python", *IMPORT]), cost_of(command)) for _ in range(repeats)]
+    (importing, _), (running, memory) = np.median(costs, axis=0)
     verdict(
         f"a run over the import, {name}", running / importing, most=most, detail=f"{running:.2f} s, {importing:.2f} s"
     )
-
-
-def wide_run():
-    with tempfile.TemporaryDirectory() as folder:
-        assert not app(["run", str(WIDE), "--out", folder], standalone_mode=False)
+    verdict(f"GB for that run, {name}", memory, most=1)
 
 
 def many_curves(count):
@@ -78,11 +91,10 @@ def wide_options():
 
 def main():
     warnings.simplefilter("ignore")
-    # As an installer leaves it, and as PyMC is.
-    compileall.compile_dir(ROOT / "bayespca", quiet=1)
-    whole_run("gilts", sorted(DATA.glob("boe_monthly_*.xlsx")), 5, most=2.5)
-    whole_run("360 maturities", [WIDE], 3, most=5)
-    verdict("GB for a whole run on 360 maturities", in_new_process(wide_run)[1], most=1)
+    with tempfile.TemporaryDirectory() as folder:
+        commands = installed(Path(folder) / "environment")
+        whole_run(commands, "gilts", sorted(DATA.glob("boe_monthly_*.xlsx")), 5, most=2.5)
+        whole_run(commands, "360 maturities", [WIDE], 3, most=5)
     (two, _), (twenty, memory) = (in_new_process(many_curves, count) for count in (2, 20))
     verdict("a run on twenty curves over one on two", twenty / two, most=10, detail=f"{twenty:.1f} s, {two:.1f} s")
     verdict("GB for twenty curves", memory, most=1.5)

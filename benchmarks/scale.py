@@ -59,6 +59,16 @@ def tour(name, folder):
     shocks = step(bp.standard_shocks, panel.latest)
     step(risk.revalue, flows, shocks), step(risk.replay, flows), step(risk.tails, flows, label="risk.tails")
     step(risk.scenario_table, n=10_000), step(bp.to_zero, curves)
+    forecast = step(bp.risk_model, curves, label="risk_model, from curves", random_seed=1, **options)
+    book = step(bp.read_bonds, folder / "bonds.csv") + bp.Swap(-1e4, 3, 10) + bp.Bond(100, 2, 5)
+    loss = step(forecast.value_at_risk, book, label="value_at_risk, 1,000 bonds")
+    step(forecast.key_rates, book), step(forecast.given, {10: 100}), step(forecast.reverse, book, float(loss))
+    step(forecast.hedge, book, label="hedge, with swaps", instruments={f"{n}Y": bp.Swap(1, 3, n) for n in (2, 5, 10)})
+    step(drawn, bp.plots.paths, step(forecast.paths), label="plots.paths"), step(forecast.project, book)
+    step(drawn, bp.plots.stresses, forecast, label="plots.stresses")
+    step(bp.read_base, folder / "base.csv"), step(bp.CashFlows.from_file, folder / "flows.csv")
+    step(fit.add_prior)
+    step(bp.fit, bp.changes(curves, maturities="all", **options), label="fit, every maturity with gaps", **QUIET)
     half = curves.shape[1] // 2
     both = step(
         bp.changes,
@@ -81,6 +91,14 @@ def tour(name, folder):
     ):
         step(drawn, getattr(bp.plots, plot), fit, label=f"plots.{plot}")
     return times
+
+
+def write_small_files(folder):
+    rng, years = np.random.default_rng(0), np.arange(1, 151)
+    bonds = {"nominal": 100, "coupon": rng.uniform(1, 6, 1_000), "maturity": rng.uniform(1, 10, 1_000)}
+    pd.DataFrame(bonds).round(2).to_csv(folder / "bonds.csv", index=False)
+    pd.DataFrame({"maturity": years, "yield": 3 + 1 / years}).to_csv(folder / "base.csv", index=False)
+    pd.DataFrame({"years": np.arange(1, 20_001) / 365, "amount": 1}).to_csv(folder / "flows.csv", index=False)
 
 
 def commands(name, folder):
@@ -110,6 +128,7 @@ def main():
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        write_small_files(folder)
         tour("small", folder)
         print(pd.DataFrame({size: tour(size, folder) | commands(size, folder) for size in FILES}).round(2).to_string())
         truth, costs = monthly_covariance(bp.changes(gilt_curves()).maturities), []
