@@ -1,10 +1,12 @@
 """The Normal law of single rows under draws of a covariance."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from bayespca._utils.arrays import Array, blocks, sum_of_squares
+from bayespca._utils.parallel import map_on_threads
 from bayespca.classical.ppca import score_gain
 from bayespca.covariance.factored import Covariances
 from bayespca.panel.gaps import patterns
@@ -23,17 +25,23 @@ def normal_log_densities(draws: Covariances, values: Array) -> Array:
     """The Normal log density (draw, row) of each row's observed entries; minus infinity if a draw is singular."""
     if draws.rest is not None:
         return _dense_log_densities(draws, values)
-    return np.vstack([_row_log_densities(draws[block], values) for block in blocks(len(draws), 4 * values.size)])
-
-
-def _row_log_densities(draws: Covariances, values: Array) -> Array:
     found = np.empty((len(draws), len(values)))
-    noise = np.broadcast_to(draws.noise, (len(draws), draws.size))
-    for rows, observed, mean, spread in given_rows(draws, values, draws.size):
-        residual = (values[np.ix_(rows, observed)] - mean @ draws.loadings[:, observed].mT) / noise[:, None, observed]
-        log_det = np.log(2 * np.pi * noise[:, observed] ** 2).sum(axis=1) - np.linalg.slogdet(spread)[1]
-        found[:, rows] = -(log_det[:, None] + sum_of_squares(residual) + sum_of_squares(mean)) / 2
+    for observed, rows in patterns(values):
+        seen = values[np.ix_(rows, observed)]
+        parts = (draws[block] for block in blocks(len(draws), 4 * max(seen.size, draws.loadings[0].size)))
+        found[:, rows] = np.vstack(map_on_threads(partial(_row_log_densities, observed, seen), list(parts)))
     return found
+
+
+def _row_log_densities(observed: Array, seen: Array, draws: Covariances) -> Array:
+    loadings, noise = draws.loadings[:, observed], np.broadcast_to(draws.noise, (len(draws), draws.size))[:, observed]
+    gain, spread = score_gain(loadings, noise)
+    scores = seen @ gain
+    residual = scores @ loadings.mT
+    residual -= seen
+    distances = np.matvec(np.square(residual, out=residual), noise**-2) + sum_of_squares(scores)
+    log_det = np.log(2 * np.pi * noise**2).sum(axis=1) - np.linalg.slogdet(spread)[1]
+    return -(log_det[:, None] + distances) / 2
 
 
 def _dense_log_densities(draws: Covariances, values: Array) -> Array:

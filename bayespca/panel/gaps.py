@@ -1,6 +1,7 @@
 """Moments of a matrix with gaps. Nothing here changes the data that the likelihood sees."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from bayespca._utils.arrays import Array
 
 # With fewer rows than this for each, a blank takes its neighbours' mean.
 _ROWS_PER_NEIGHBOUR = 3
+_MAX_LEAPS, _LEAST_NOISE = 200, 1e-12
 
 
 def patterns(values: Array) -> list[tuple[Array, Array]]:
@@ -76,45 +78,67 @@ def joint_moments(values: Array, rank: int) -> tuple[Array, Array]:
 
     Column means would each describe a different period, and the step between them would pass for variance.
     """
-    n = len(values)
+    n, size = values.shape
     observed = ~np.isnan(values)
     centre = np.nanmean(values, axis=0)
     scale = np.nanstd(values - centre)
     data = np.where(observed, values - centre, 0) / scale
     groups = patterns(values)
-    masks = np.array([mask for mask, _ in groups])
-    counts = np.array([len(rows) for _, rows in groups])
+    masks = np.array([mask for mask, _ in groups], float)
     which = np.empty(n, int)
     for index, (_, rows) in enumerate(groups):
         which[rows] = index
 
-    def step(state: Array) -> tuple[Array, float]:
-        """One EM step from the mean (first row) and covariance (the rest), and the likelihood it started from."""
-        eigenvalues, vectors = np.linalg.eigh(state[1:])
-        split = len(eigenvalues) - rank
-        noise = max(eigenvalues[:split].mean(), 1e-12)
-        W = vectors[:, split:] * np.sqrt(np.maximum(eigenvalues[split:] - noise, 0))
+    def infer(state: Array) -> tuple[Array, Array, Array, float]:
+        """The fit's scores, their covariance in each row, its errors, and twice the log-likelihood."""
+        mean, W, noise = state[:, 0], state[:, 1:-1], np.exp(state[0, -1])
         spread = np.linalg.inv((W.T * masks[:, None, :]) @ W / noise + np.eye(rank))
-        seen = (data - state[0]) * observed
-        scores = (spread[which] @ (seen @ W / noise)[:, :, None])[:, :, 0]
-        fitted = scores @ W.T
-        deviance = ((seen - fitted * observed) ** 2).sum() / noise + (scores**2).sum() + observed.sum() * np.log(noise)
-        filled = np.where(observed, seen, fitted)
-        unseen = W * ~masks[:, :, None]
-        doubt = np.tensordot(unseen @ spread * counts[:, None, None], unseen, axes=([0, 2], [0, 2]))
-        shift = filled.mean(axis=0)
-        covariance = (filled.T @ filled + doubt + np.diag(noise * (counts @ ~masks))) / n - np.outer(shift, shift)
-        return np.vstack([state[0] + shift, covariance]), counts @ np.linalg.slogdet(spread)[1] - deviance
+        seen = (data - mean) * observed
+        scores = np.matvec(spread[which], seen @ W / noise)
+        errors = seen - scores @ W.T * observed
+        deviance = (errors**2).sum() / noise + (scores**2).sum() + observed.sum() * np.log(noise)
+        return scores, spread[which], errors, np.linalg.slogdet(spread)[1][which].sum() - deviance
 
-    state = np.vstack([np.zeros(len(centre)), data.T @ data / n])
-    for _ in range(200):
+    def step(state: Array) -> tuple[Array, float]:
+        """Regress each column on the scores, over its own rows. Also returns the likelihood that it started from."""
+        scores, spread, _, likelihood = infer(state)
+        regressors, doubt = np.column_stack([np.ones(n), scores]), np.pad(spread, ((0, 0), (1, 0), (1, 0)))
+        products = regressors[:, :, None] * regressors[:, None] + doubt
+        coefficients = np.linalg.solve(np.tensordot(observed.T, products, 1), (data.T @ regressors)[..., None])[..., 0]
+        squares = ((data - regressors @ coefficients.T * observed) ** 2).sum()
+        squares += np.einsum("ij,ijk,ik", coefficients, np.tensordot(observed.T, doubt, 1), coefficients)
+        # Giving the scores a mean of 0 and a variance of 1 again saves thousands of steps (Liu, Rubin and Wu, 1998).
+        coefficients = coefficients @ np.linalg.cholesky(products.mean(axis=0))
+        log_noise = np.log(max(squares / observed.sum(), _LEAST_NOISE))
+        return np.column_stack([coefficients, np.full(size, log_noise)]), likelihood
+
+    # A state has a row for each column: its mean, its loadings and the log of the noise's variance.
+    variances, axes = np.linalg.eigh(data.T @ data / n)
+    variances, split = np.maximum(variances, _LEAST_NOISE), size - rank
+    start = [
+        np.zeros(size),
+        axes[:, split:] * np.sqrt(variances[split:]),
+        np.full(size, np.log(variances[:split].mean())),
+    ]
+    state = _fixed_point(step, np.column_stack(start))
+
+    W, noise, (scores, spread, errors, _) = state[:, 1:-1], np.exp(state[0, -1]), infer(state)
+    filled = state[:, 0] + scores @ W.T + errors
+    covariance = np.cov(filled.T, bias=True) + np.diag(noise * (~observed).mean(axis=0))
+    for mask, rows in groups:
+        covariance[np.ix_(~mask, ~mask)] += len(rows) / n * W[~mask] @ spread[rows[0]] @ W[~mask].T
+    return centre + scale * filled.mean(axis=0), scale**2 * covariance
+
+
+def _fixed_point(step: Callable[[Array], tuple[Array, float]], state: Array) -> Array:
+    """Iterate an EM step, leaping along its path by SQUAREM wherever that raises the likelihood."""
+    for _ in range(_MAX_LEAPS):
         once, _ = step(state)
         twice, plain = step(once)
         move, bend = once - state, twice - 2 * once + state
         if np.abs(move).max() < 1e-7:
             break
-        # Plain EM needs a thousand steps when most of the long end is missing; SQUAREM leaps along its path.
-        leap = max(np.linalg.norm(move) / max(np.linalg.norm(bend), 1e-300), 1)
+        leap = np.clip(np.linalg.norm(move) / max(np.linalg.norm(bend), 1e-300), 1, 1 / np.abs(move).max() + 1)
         leapt, likelihood = step(state + 2 * leap * move + leap**2 * bend)
         state = leapt if likelihood >= plain else twice
-    return centre + scale * twice[0], scale**2 * twice[1:]
+    return twice

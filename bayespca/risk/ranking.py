@@ -20,7 +20,7 @@ def ranks(losses: Array, simulated: Array, panel: Panel) -> dict[str, Array]:
 
 
 def ranked(table: pd.DataFrame, valuer: Revaluation, count: int) -> pd.DataFrame:
-    return table.assign(**ranks(table["loss"].to_numpy(), valuer.every_loss(count)[0], valuer.forecast.panel))
+    return table.assign(**ranks(table["loss"].to_numpy(), valuer.every_loss(count), valuer.forecast.panel))
 
 
 def worst_periods(panel: Panel, portfolio: Portfolio, base: Base, count: int) -> pd.DataFrame:

@@ -45,14 +45,10 @@ class Revaluation:
         moves = transform.move(self.base, changes)
         return self.book.slopes(moves, directions * transform.slope(self.base + moves)[:, None])
 
-    def every_loss(self, count: int) -> tuple[Array, Array]:
-        """Each scenario's rough loss, and its draw."""
-        parts = self.forecast.each_batch(
-            check_integer("n", count, 1, MAX_SCENARIOS),
-            lambda batch: (self.loss(batch.changes, rough=True), batch.draws),
-        )
-        losses, draws = zip(*parts, strict=True)
-        return np.concatenate(losses), np.concatenate(draws)
+    def every_loss(self, count: int) -> Array:
+        """Each scenario's rough loss."""
+        count = check_integer("n", count, 1, MAX_SCENARIOS)
+        return np.concatenate(self.forecast.each_batch(count, lambda batch: self.loss(batch.changes, rough=True)))
 
     def worst(self, changes: Array, rough: Array, count: int) -> tuple[Array, Array]:
         """The positions and exact losses of the `count` worst scenarios, worst first, screened by rough losses."""
@@ -143,6 +139,12 @@ class Tail:
         count_sd, excess = np.sqrt(self.size * self.level), np.maximum(self._losses - self.estimate[0], 0)
         above, below = (_measures(self._losses, self.size + side * count_sd)[0] for side in (-2, 2))
         return np.array([(above - below) / 4, np.sqrt((excess**2).sum() - excess.sum() ** 2 / self.count) / self.size])
+
+    def by_section(self, count: int) -> Array:
+        """The rough value at risk under each of `count` equal sections of the draws."""
+        sections = self._bad.draws * count // len(self.valuer.forecast.covariances)
+        losses = (-np.sort(-self._rough[sections == number]) for number in range(count))
+        return np.array([_measures(worst_first, self.size / count)[0] for worst_first in losses])
 
     @cached_property
     def near(self) -> Batch:

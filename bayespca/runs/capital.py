@@ -119,7 +119,7 @@ class Capital:
                 pd.DataFrame({name: table["median"] for name, table in completed.items()}).T, kind="par"
             )
         valuer = Revaluation.of(risk.forecast, portfolio, base)
-        simulated = valuer.every_loss(count)[0]
+        simulated = valuer.every_loss(count)
 
         def with_ranks(table: pd.DataFrame) -> pd.DataFrame:
             return table.assign(**ranks(table["loss"].to_numpy(), simulated, risk.panel))

@@ -234,6 +234,16 @@ def _remainder(roots: Array, evidence: Evidence) -> Array:
     return np.vstack([sum_of_squares(roots.T), roots[:needed]])
 
 
+def _shortened(root: Array, problem: Problem) -> Array:
+    """Drop the negligible rows of a block's root, if that is a third of them. Diagonal noise could be as small."""
+    _, lengths, axes = np.linalg.svd(root, full_matrices=False)
+    allowed = _NEGLIGIBLE * problem.evidence.noise_variance(problem.k) / len(problem.evidence.blocks)
+    needed = int((np.cumsum(lengths[::-1] ** 2) > allowed).sum())
+    if problem.noise_count > 1 or 3 * needed > 2 * len(root):
+        return root
+    return lengths[:needed, None] * axes[:needed]
+
+
 @dataclass(frozen=True)
 class NaturalDensity:
     """A problem's density, with the `basis` (N, N) in whose coordinates it takes W."""
@@ -261,8 +271,11 @@ class NaturalDensity:
             remainder = _remainder(roots[k:], evidence) if remainder is None else remainder
             blocks, roots = [(*np.ones(size), evidence.rows, k)], roots[:k]
         else:
-            blocks = [(*block.observed, block.rows, len(block.root)) for block in evidence.blocks]
-            roots = np.vstack([block.root for block in evidence.blocks])
+            kept = [_shortened(block.root, problem) for block in evidence.blocks]
+            blocks = [
+                (*block.observed, block.rows, len(root)) for block, root in zip(evidence.blocks, kept, strict=True)
+            ]
+            roots = np.vstack(kept)
         views = [(*view, problem.view_noise, *problem.view_residual(view).ravel()) for view in problem.constraints]
         viewed = [column for view in problem.constraints for column in (view.first, view.second)]
         prior = (KERNELS[problem.prior.kernel], problem.w_scale, problem.sigma_scale, NOISE_SHAPE)

@@ -43,11 +43,7 @@ class Stage:
         if self.forecast is None:
             raise ValueError("There is no fit to value it on.")
         tail = Tail.of(self.forecast, self.portfolio, self.forecast.panel.base(self.base), self.level, self.count)
-        losses, draws = tail.valuer.every_loss(self.count)
-        sections = draws * _SECTIONS // len(self.forecast.covariances)
-        return float(tail.estimate[0]), np.array(
-            [np.quantile(losses[sections == number], self.level) for number in range(_SECTIONS)]
-        )
+        return float(tail.estimate[0]), tail.by_section(_SECTIONS)
 
 
 def walk(stages: Sequence[Stage]) -> tuple[pd.DataFrame, list[str]]:

@@ -197,3 +197,23 @@ def test_the_gilts_known_values(gilts):
     np.testing.assert_allclose(pca.eigenvalues, [45.43699, 4.70471, 0.48293], atol=5e-6)
     np.testing.assert_allclose(100 * pca.explained_variance_ratio, [89.558, 9.273, 0.952], atol=5e-4)
     assert bp.ppca(gilts).sigma ** 2 == pytest.approx(0.00406493, abs=5e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_moments_of_a_ragged_panel_are_at_the_maximum_of_the_likelihood(seed):
+    """No small change in the mean or the loadings raises SciPy's log density of what was observed."""
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=(120, 2)) @ rng.normal(size=(2, 8)) + 0.01 * rng.normal(size=(120, 8))
+    values[:100, 5:] = np.nan
+    mean, covariance = joint_moments(values, 2)
+    variances, axes = np.linalg.eigh(covariance)
+    noise = variances[:-2].mean()
+    best = np.column_stack([mean, axes[:, -2:] * np.sqrt(variances[-2:] - noise)])
+
+    def log_likelihood(fit):
+        matrix = fit[:, 1:] @ fit[:, 1:].T + noise * np.eye(8)
+        early = stats.multivariate_normal(fit[:5, 0], matrix[:5, :5]).logpdf(values[:100, :5]).sum()
+        return early + stats.multivariate_normal(fit[:, 0], matrix).logpdf(values[100:]).sum()
+
+    for step in 1e-4 * rng.normal(size=(20, *best.shape)):
+        assert max(log_likelihood(best + step), log_likelihood(best - step)) < log_likelihood(best)
