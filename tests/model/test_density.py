@@ -146,13 +146,27 @@ def test_the_model_is_an_ordinary_pymc_model(curves, noise):
             np.testing.assert_allclose(ours, theirs, atol=0.05)
 
 
-@pytest.mark.parametrize("options", [{"noise": "diagonal"}, {"prior": Smooth()}])
-def test_a_short_root_of_a_wide_fitted_curve_gives_the_whole_density(monkeypatch, options):
-    rng, maturities = np.random.default_rng(0), np.linspace(0.25, 30, 90)
+def wide_fitted_curves(rng):
+    maturities = np.linspace(0.25, 30, 90)
     shapes = np.cos(np.pi * np.outer(np.arange(40), maturities / 30)) * 0.5 ** np.arange(40)[:, None]
     yields = 5 + 0.1 * rng.normal(size=(300, 40)).cumsum(axis=0) @ shapes
-    panel = bp.changes(pd.DataFrame(yields, pd.date_range("1990", periods=300, freq="ME"), maturities))
-    problem = problem_of(panel, **options)
+    return pd.DataFrame(yields, pd.date_range("1990", periods=300, freq="ME"), maturities)
+
+
+def test_short_roots_of_a_ragged_fitted_curve_give_the_whole_density(monkeypatch):
+    curves = wide_fitted_curves(rng := np.random.default_rng(0))
+    curves.iloc[:150, 60:] = np.nan
+    target = LatentTarget.of(problem := problem_of(bp.changes(curves, maturities="all")))
+    monkeypatch.setattr(natural, "_shortened", lambda root, _: root)
+    whole = replace(target, natural=natural.NaturalDensity.of(problem))
+    assert len(target.natural.density.inputs[2]) < len(whole.natural.density.inputs[2]) / 3
+    for position in rng.normal(size=(4, target.density.size)):
+        assert target.density(position)[0] == pytest.approx(whole.density(position)[0], abs=0.005)
+
+
+@pytest.mark.parametrize("options", [{"noise": "diagonal"}, {"prior": Smooth()}])
+def test_a_short_root_of_a_wide_fitted_curve_gives_the_whole_density(monkeypatch, options):
+    problem = problem_of(bp.changes(wide_fitted_curves(rng := np.random.default_rng(0))), **options)
     target = LatentTarget.of(problem)
     monkeypatch.setattr(natural, "_NEGLIGIBLE", 0)
     whole = replace(target, natural=natural.NaturalDensity.of(problem))

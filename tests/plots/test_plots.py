@@ -1,4 +1,5 @@
 import io
+from xml.etree import ElementTree
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from truth import fit, rows_with
 
 import bayespca as bp
+from bayespca.plots.style import as_svg
 
 
 @pytest.fixture(autouse=True)
@@ -96,3 +98,10 @@ def test_views_and_backtests_show_their_tables(curves, panel):
     np.testing.assert_allclose(drawn(axes, "outcome")[0][:, 1], latent["outcome"])
     (steps,) = drawn(bp.plots.calibration(record).axes[0], "latent")
     np.testing.assert_allclose(steps[1:, 0], np.sort(latent["percentile"]))
+
+
+def test_a_picture_for_a_page_is_valid_svg_whatever_the_names(both):
+    names = ["<b>&$x$\x01", "年金"]
+    found = fit(bp.changes(dict(zip(names, both.values(), strict=True))))
+    texts = [text.text for text in ElementTree.fromstring(as_svg(bp.plots.loadings(found))).iterfind(".//{*}text")]
+    assert {"<b>&$x$  PC1", "年金 PC3"} <= set(texts)

@@ -258,3 +258,9 @@ def test_sparse_positions_of_wide_draws_are_the_dense_ones():
     draws, weights = Covariances(rng.normal(size=(9, 200, 3)), 3, rng.random((9, 1))), np.diff(np.eye(200), 2, axis=0)
     expected = np.einsum("pi,dij,pj->dp", weights, draws.dense(), weights, optimize=True)
     np.testing.assert_allclose(draws.standard_deviations(weights) ** 2, expected)
+
+
+def test_a_wide_comparison_is_of_evenly_spaced_draws():
+    found = fit(rows_with([9, 3, 1] + [0.01] * 157, 300, seed=0))
+    some = found.covariance(draws=250).values[..., :3, 100].reshape(-1, 3)
+    np.testing.assert_allclose(found.compare()["lower"][:3, 100], np.quantile(some, 0.05, axis=0))
