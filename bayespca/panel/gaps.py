@@ -107,7 +107,7 @@ def joint_moments(values: Array, rank: int) -> tuple[Array, Array]:
         coefficients = np.linalg.solve(np.tensordot(observed.T, products, 1), (data.T @ regressors)[..., None])[..., 0]
         squares = ((data - regressors @ coefficients.T * observed) ** 2).sum()
         squares += np.einsum("ij,ijk,ik", coefficients, np.tensordot(observed.T, doubt, 1), coefficients)
-        # Giving the scores a mean of 0 and a variance of 1 again saves thousands of steps (Liu, Rubin and Wu, 1998).
+        # Parameter expansion: giving the scores a mean of 0 and a variance of 1 again saves many steps.
         coefficients = coefficients @ np.linalg.cholesky(products.mean(axis=0))
         log_noise = np.log(max(squares / observed.sum(), _LEAST_NOISE))
         return np.column_stack([coefficients, np.full(size, log_noise)]), likelihood
