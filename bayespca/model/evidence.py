@@ -41,6 +41,8 @@ class Evidence:
     @classmethod
     def of(cls, panel: Panel, n_components: int, histories: Sequence[History] = ()) -> "Evidence":
         check_rows(panel, n_components)
+        for history in histories:
+            history.check_covers(panel)
         found: dict[bytes, list[Block]] = {}
         for source, columns, worth in sources_of(panel, histories):
             values = source.values[:, columns]

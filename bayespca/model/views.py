@@ -341,18 +341,20 @@ class History:
         return self.values(panel) * np.sqrt(len(self.panel.values) / self.panel.divisor)
 
     def columns(self, panel: Panel) -> Array:
-        """Where the fitted maturities stand in this history; -1 for a late one of a forecast that it lacks."""
+        """Where the fitted maturities stand in this history; -1 for one that it lacks."""
         panel.require_like(self.panel, f"The view {self.name!r}")
         found: list[int] = []
         for curve in panel.columns.curves:
             theirs = self.panel.columns.curve(curve.name if self.panel.columns.is_joint else None)
             places = pd.Index(theirs.maturities).get_indexer(curve.maturities)
             found += np.where(places < 0, -1, theirs.start + places).tolist()
-        lacking = np.array(found) < 0
-        if lacking.any() and not panel.has_chained_means:
+        return np.array(found)
+
+    def check_covers(self, panel: Panel) -> None:
+        """A likelihood needs every column. Only a forecast's late tiers, which are not sampled, can do without."""
+        if (lacking := self.columns(panel) < 0).any():
             names = format_list(np.array(panel.labels)[lacking])
             raise ValueError(f"The view {self.name!r} must have all the panel's maturities, and lacks {names}.")
-        return np.array(found)
 
 
 type Figure = Volatility | Stress | Correlation

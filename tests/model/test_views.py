@@ -144,3 +144,13 @@ def test_imported_draws_keep_the_overlap_that_made_them(panel):
     with pytest.raises(ValueError, match="Pass the overlap"):
         bp.Fit.from_idata(idata.posterior.to_dataset(), panel)
     assert bp.Fit.from_idata(idata.posterior.to_dataset(), panel, overlap=1).panel.overlap == 1
+
+
+@pytest.mark.parametrize("noise", ["isotropic", "diagonal"])
+def test_another_history_may_lack_only_a_forecasts_late_maturities(curves, noise):
+    history = bp.views.History(bp.changes(curves[:"2000"].drop(columns=10.0)), 5)
+    with pytest.raises(ValueError, match="must have all the panel's maturities, and lacks 10Y"):
+        bp.risk_model(curves, views=[history], noise=noise)
+    late = curves.copy()
+    late.loc[:"1995", 10.0] = np.nan
+    assert bp.risk_model(late, views=[history], noise=noise, random_seed=1).fit.diagnose().ok
