@@ -66,7 +66,8 @@ def narrowed(curves: Curves, data: ChangeOptions, columns: Columns, kept: list[i
     data = replace(
         data, maturities=maturities, transform=of_those_kept(data.transform), shift=of_those_kept(data.shift)
     )
-    return of_those_kept(by_name(curves)), data
+    # As in a whole forecast, an earlier window does without the maturities that had not begun.
+    return of_those_kept(by_name(curves)), replace(data, waits_for_rows=data.whole_history)
 
 
 def with_fewer_chains(model: Bayesian) -> Bayesian:

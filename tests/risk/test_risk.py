@@ -250,3 +250,10 @@ def test_screening_scenarios_changes_no_value_at_risk(curves, shape, level):
         book += risk.hedge(book, instruments=[1, 2, 3, 5, 7, 10])
     screened = screened_value_at_risk(risk.forecast, book, risk.panel.base(), level, 20_000)
     assert screened == pytest.approx(risk.value_at_risk(book, level=level, n=20_000).value_at_risk, rel=1e-9)
+
+
+def test_an_earlier_window_of_the_gilts_does_without_their_long_end(gilt_curves):
+    first_half = bp.run(None, gilt_curves, progressbar=False).sensitivity.loc["window"].iloc[-1]
+    whole = bp.risk_model(gilt_curves, end="1997-06", random_seed=1).stresses(gilt_curves.iloc[-1].dropna())
+    assert first_half.name == "first half, to 1997" and np.isnan(first_half["up 40Y"])
+    assert first_half["up"] == pytest.approx(whole["by_maturity"].sel(maturity=10)[0, 1].item(), rel=0.05)
