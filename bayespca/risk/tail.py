@@ -76,7 +76,7 @@ class _Screened(Revaluation):
 
         So a book that is far from linear has every scenario revalued.
         """
-        (changes,) = valuer.forecast.each_batch(_TRIAL_SCENARIOS, lambda batch: batch.changes)
+        changes = np.concatenate(valuer.forecast.each_batch(_TRIAL_SCENARIOS, lambda batch: batch.changes))
         losses = valuer.loss(changes, rough=True)
         weights = np.linalg.lstsq(changes, losses - losses.mean(), rcond=1e-6)[0]
         floor = np.quantile(losses, max(1 - share, 0)) - (losses - changes @ weights).max()

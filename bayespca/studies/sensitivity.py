@@ -216,10 +216,11 @@ def _one_choice_at_a_time(curves: Curves, data: ChangeOptions, model: Model, pan
 def _narrow_variants(curves: Curves, data: ChangeOptions, model: Model, panel: Panel, kept: list[int]) -> Variants:
     """The same choices on fewer columns, and the baseline there too."""
     assert isinstance(model, Bayesian)
-    model, narrow = with_fewer_chains(model), narrowed(curves, data, panel.columns, kept)
-    few = narrow[1].panel(narrow[0])
-    found: Variants = {_NARROW_BASELINE: (*narrow, model)}
-    found |= _one_choice_at_a_time(*narrow, model, few, model.sized(few).k)
+    model = with_fewer_chains(model)
+    narrow_curves, narrow_data = narrowed(curves, data, panel.columns, kept)
+    few = narrow_data.panel(narrow_curves)
+    found: Variants = {_NARROW_BASELINE: (narrow_curves, narrow_data, model)}
+    found |= _one_choice_at_a_time(narrow_curves, narrow_data, model, few, model.sized(few).k)
     if _NORMAL_PRIOR in found and len(few.curves) == len(panel.curves):
         # What that prior does depends on how many maturities there are.
         found[_NORMAL_PRIOR] = curves, data, found[_NORMAL_PRIOR][2]
